@@ -1,0 +1,1 @@
+"""The state machine: events go in, changes come out. No I/O, clock or event loop."""

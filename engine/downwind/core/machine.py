@@ -1,0 +1,307 @@
+"""The state machine's face: the runtime feeds it events and takes batches of changes from it."""
+
+from collections.abc import Iterable, Mapping
+
+from downwind.core.admission import DagState
+from downwind.core.dispatch import Dispatcher
+from downwind.core.flow import Flow
+from downwind.core.graph import Graph
+from downwind.core.journal import Changes, Journal
+from downwind.core.limits import Pool
+from downwind.core.outcomes import Outcome, Wake
+from downwind.core.records import Callback, Details, Fan, Instance, Run, RunInfo
+from downwind.core.rules import SAW_FAILED, SAW_UPSTREAM_FAILED
+from downwind.core.states import (
+    DEFERRED,
+    FAILURES,
+    NONE,
+    REMOVED,
+    RUN_FINISHED,
+    RUNNING,
+    SCHEDULED,
+    SKIPPED,
+    UP_FOR_RETRY,
+    RunState,
+    TaskState,
+)
+from downwind.core.suspects import blame
+from downwind.core.timers import Timers
+from downwind.core.tries import Tries
+
+StoredInstance = tuple[str, int, TaskState, int, float, float, str, Details]
+"""Task id, map index, state, try number, start, end, result and details."""
+
+STEP_BUDGET = 500
+"""How many timers, judgements and starts one step makes, which bounds how long it holds the loop."""
+
+
+class Machine:
+    """Time is an input: `step` and each event take the present time."""
+
+    def __init__(self, pools: Mapping[str, Pool]) -> None:
+        self.journal = Journal()
+        self.dispatcher = Dispatcher(pools)
+        self.flow = Flow(self.journal, self.dispatcher)
+        self.tries = Tries(self.journal, self.dispatcher, self.flow)
+        self.dags: dict[str, DagState] = {}
+        self.start_budget = STEP_BUDGET
+        """How many tries a step may start. At 0 the machine only winds down."""
+        self._run_timers: Timers[Run] = Timers()
+        self._admitting: dict[DagState, None] = {}
+
+    # DAGs
+
+    def dag(self, dag_id: str) -> DagState:
+        if dag_id not in self.dags:
+            self.dags[dag_id] = DagState(dag_id)
+        return self.dags[dag_id]
+
+    def register(self, graph: Graph) -> None:
+        """Make `graph` the DAG's current version. Runs keep the graph that they have."""
+        self.dispatcher.check(graph.plan)
+        dag = self.dag(graph.plan.dag_id)
+        dag.graph = graph
+        self.dispatcher.route(dag, graph.plan)
+        self._admitting[dag] = None
+
+    def unregister(self, dag_id: str) -> None:
+        """The DAG's code is gone. Its unfinished runs park until it is registered again."""
+        dag = self.dag(dag_id)
+        dag.graph, dag.routes = None, {}
+
+    def set_paused(self, dag_id: str, paused: bool) -> None:
+        dag = self.dag(dag_id)
+        dag.paused = paused
+        if not paused:
+            self.dispatcher.resume(dag)
+            self._admitting[dag] = None
+
+    # Runs
+
+    def find_run(self, dag_id: str, run_id: str) -> Run | None:
+        dag = self.dags.get(dag_id)
+        return dag.runs.get(run_id) if dag else None
+
+    def create_run(self, info: RunInfo) -> Run:
+        dag = self.dags[info.dag_id]
+        assert dag.graph is not None
+        run = Run(info, dag, dag.graph)
+        self._populate(run)
+        self.journal.add_run(run)
+        self.queue(run)
+        return run
+
+    def restore_run(self, run: Run, stored: Iterable[StoredInstance]) -> list[Instance]:
+        """Take a stored run into memory. Returns the instances that were running."""
+        self._populate(run)
+        cut_off = []
+        counts = self.journal.task_counts
+        for task_id, map_index, state, *fields in stored:
+            instance = self._place(run, task_id, map_index)
+            if instance is None:
+                continue
+            counts[instance.state] -= 1
+            counts[state] += 1
+            instance.state = state
+            instance.try_number, instance.started, instance.ended, instance.result, instance.details = fields  # type: ignore[assignment]
+            if instance.details.wait:
+                self.dispatcher.reclaim(instance)
+            if state is DEFERRED and instance.details.wait:
+                self.tries.watch(instance, instance.details.wait)
+            elif state is UP_FOR_RETRY:
+                self.tries.timers.set(instance, instance.details.retry_at)
+            elif state is SCHEDULED:
+                instance.ready_at = self.journal.now
+                self.dispatcher.enqueue(instance)
+            elif state is RUNNING:
+                cut_off.append(instance)
+        self.flow.recount(run)
+        if run.state is RunState.QUEUED:
+            self.queue(run)
+        elif run.state is RunState.RUNNING:
+            run.dag.active += 1
+            self._set_run_timer(run)
+        else:
+            self.journal.changes.closing.append(run)
+        return cut_off
+
+    def recover(self, cut_off: list[Instance]) -> None:
+        """Settle the tries that a crash cut off, once every run is restored."""
+        self.dispatcher.probation.capacity = blame(self.journal, cut_off)
+        for instance in cut_off:
+            if instance.state is RUNNING:
+                self.tries.interrupt(instance, "The process died while this try was running.")
+
+    def queue(self, run: Run) -> None:
+        run.dag.queue(run)
+        self._admitting[run.dag] = None
+
+    def requeue(self, run: Run) -> None:
+        """Send a finished or idle run back to wait for its turn."""
+        if run.state is RunState.RUNNING:
+            self._deactivate(run)
+        run.ended = 0.0
+        self.journal.move_run(run, RunState.QUEUED)
+        self.queue(run)
+
+    def cancel_run(self, run: Run, now: float) -> None:
+        """Fail the run. Teardowns still clean up after what has run."""
+        if run.state in RUN_FINISHED:
+            return
+        self.journal.now = now
+        reason = "cancelled" if run.started else "withdrawn"
+        if run.state is RunState.QUEUED:
+            self.activate(run)
+        self.tries.halt(run, reason, "The run was cancelled.")
+
+    def activate(self, run: Run) -> None:
+        """Start a queued run, whether or not its DAG has room."""
+        is_new = not run.started and not run.generation
+        run.started = self.journal.now
+        run.dag.active += 1
+        self.journal.move_run(run, RunState.RUNNING)
+        self._set_run_timer(run)
+        if is_new:
+            self.flow.begin(run)
+        else:
+            self.flow.resume(run)
+
+    def evict(self, run: Run) -> None:
+        """Forget a finished run whose end is stored."""
+        del run.dag.runs[run.info.run_id]
+        run.dismantle()
+
+    def close(self) -> None:
+        for dag in self.dags.values():
+            for run in dag.runs.values():
+                run.dismantle()
+                run.limits = None
+            dag.runs, dag.queued, dag.held, dag.routes, dag.limits = {}, [], [], {}, {}
+
+    # Tries
+
+    def body_returned(self, instance: Instance, outcome: Outcome | None, now: float) -> None:
+        """A body has stopped running. It has no outcome if it was cut off."""
+        self.journal.now = now
+        self.tries.body_returned(instance, outcome)
+
+    def push(self, instance: Instance, key: str, value: str) -> None:
+        if instance.state is RUNNING:
+            self.journal.push(instance, key, value)
+
+    def end_wait(self, instance: Instance, ending: Wake | Outcome, now: float) -> None:
+        """Wake a deferred instance, or end its try without resuming it."""
+        if instance.state is DEFERRED:
+            self.journal.now = now
+            if isinstance(ending, Wake):
+                self.tries.wake(instance, ending)
+            else:
+                self.tries.conclude(instance, ending)
+
+    def allow(self, instance: Instance) -> None:
+        """Answer `Changes.asking`: the gated instance may run."""
+        self.flow.allow(instance)
+
+    def callback_returned(self, callback: Callback) -> None:
+        self.tries.callback_returned(callback)
+
+    # Stepping
+
+    def step(self, now: float) -> Changes:
+        """Do a bounded amount of what is due, and hand over everything that has changed."""
+        self.journal.now = now
+        self._fire_timers(now)
+        self._end_runs()
+        self._admit_runs()
+        self.flow.advance(2 * STEP_BUDGET)
+        self._end_runs()
+        if self.start_budget:
+            start = self.tries.start
+            for instance in self.dispatcher.take(now, self.start_budget):
+                start(instance)
+        return self.journal.take()
+
+    def next_step_at(self) -> float | None:
+        """When the next step is due if no event comes first. 0 means at once."""
+        if self.flow.agenda or self.flow.completed or self._admitting:
+            return 0.0
+        starts = self.dispatcher.next_due if self.start_budget else None
+        times = (starts, self.tries.timers.next_due(), self._run_timers.next_due())
+        return min([time for time in times if time is not None], default=None)
+
+    def _populate(self, run: Run) -> None:
+        nodes = run.graph.nodes
+        run.instances = [Instance(run, node, node.upstream_count) for node in nodes]
+        for position in run.graph.mapped:
+            run.instances[position].fan = Fan([], unexpanded_upstreams=len(nodes[position].aligned_upstream))
+        run.unfinished = len(nodes)
+        run.dag.runs[run.info.run_id] = run
+        self.journal.task_counts[NONE] += len(nodes)
+        self.journal.run_counts[run.state] += 1
+
+    def _place(self, run: Run, task_id: str, map_index: int) -> Instance | None:
+        head = run.instance(task_id)
+        if head is None or map_index < 0:
+            return head
+        if head.fan is None:
+            return None
+        members = head.fan.members
+        while len(members) <= map_index:
+            members.append(Instance(run, head.node, 0, len(members), REMOVED))
+        return members[map_index]
+
+    def _fire_timers(self, now: float) -> None:
+        for _ in range(STEP_BUDGET):
+            if instance := self.tries.timers.pop_due(now):
+                self.tries.on_timer(instance)
+            elif run := self._run_timers.pop_due(now):
+                self.tries.halt(run, "timed_out", "The run passed its dagrun_timeout.", SKIPPED)
+            else:
+                return
+
+    def _set_run_timer(self, run: Run) -> None:
+        timeout = run.graph.plan.dagrun_timeout
+        if timeout is not None:
+            self._run_timers.set(run, run.started + timeout)
+
+    def _admit_runs(self) -> None:
+        budget = STEP_BUDGET
+        for dag in list(self._admitting):
+            while run := dag.next_run():
+                self.activate(run)
+                budget -= 1
+                if not budget:
+                    return
+            del self._admitting[dag]
+
+    def _end_runs(self) -> None:
+        completed = self.flow.completed
+        while completed:
+            run = completed.popleft()
+            if run.unfinished or run.state is not RunState.RUNNING:
+                continue
+            if not run.reason and _has_failed_leaf(run):
+                run.reason = "task_failure"
+            run.ended = self.journal.now
+            self._deactivate(run)
+            self.journal.move_run(run, RunState.FAILED if run.reason else RunState.SUCCESS)
+            self.journal.changes.closing.append(run)
+            if run.graph.plan.callbacks:
+                self.tries.call_back(
+                    run, None, "failure" if run.reason else "success", run.reason or "success"
+                )
+
+    def _deactivate(self, run: Run) -> None:
+        if run.due:
+            self._run_timers.cancel(run)
+        run.dag.active -= 1
+        if run.dag.queued:
+            self._admitting[run.dag] = None
+
+
+def _has_failed_leaf(run: Run) -> bool:
+    for position in run.graph.leaves:
+        leaf = run.instances[position]
+        if leaf.state in FAILURES or (leaf.fan and leaf.fan.states & (SAW_FAILED | SAW_UPSTREAM_FAILED)):
+            return True
+    return False

@@ -1,0 +1,57 @@
+"""The ways in which a try comes back from an executor. Values in them are encoded."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+
+class Succeeded(Struct, tag=True, gc=False):
+    result: str = ""
+    size: int | None = None
+    """The result's length, if a task could be mapped over it."""
+    skips: tuple[str, ...] = ()
+    """The tasks that it rules out, as a branch or a short circuit."""
+
+
+class Skipped(Struct, tag=True):
+    reason: str = ""
+
+
+class Failed(Struct, tag=True):
+    error: str
+    traceback: str = ""
+    final: bool = False
+    """No retry follows."""
+    cause: Literal["error", "timeout", "interrupted", "stopped"] = "error"
+    exception: Any = None
+    """The executor's own, never stored: it comes back with the callbacks of this failure."""
+
+
+class Wait(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
+    """What a deferred task waits for. It ends at `until`, or when its watcher says so."""
+
+    until: float | None = None
+    watcher: str = ""
+    subject: str = ""
+    """What the watcher watches, in the watcher's own notation."""
+    deadline: float | None = None
+    on_deadline: Literal["fail", "retry", "skip", "resume"] = "fail"
+    method: str = ""
+    """The operator's method to resume in. Without one, the event is the task's result."""
+    kwargs: str = ""
+
+
+class Deferred(Struct, tag=True):
+    wait: Wait
+    memo: Any = None
+    """The executor's own, never stored: it comes back when the try resumes."""
+
+
+class Wake(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Why a wait ended."""
+
+    event: str = ""
+    timed_out: bool = False
+
+
+Outcome = Succeeded | Skipped | Failed | Deferred

@@ -1,0 +1,181 @@
+"""Runs and task instances as the core keeps them in memory.
+
+There may be millions, so they are hidden from the garbage collector, whose pauses would otherwise
+grow with their number. The price is that `Run.dismantle` has to break their cycles by hand.
+"""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from downwind.core.graph import Graph, Node
+from downwind.core.outcomes import Wait, Wake
+from downwind.core.states import NONE, RunState, TaskState
+
+if TYPE_CHECKING:
+    from downwind.core.admission import DagState
+    from downwind.core.limits import Limit, Route
+
+IN_XCOMS = "@"
+"""Stands for a result that is too long to travel with its instance, and is among its XComs instead."""
+
+
+class RunInfo(Struct, frozen=True, gc=False):
+    """What never changes about a run. Times are POSIX timestamps."""
+
+    key: int
+    dag_id: str
+    run_id: str
+    created: float
+    run_after: float
+    run_type: str = "manual"
+    conf: str = ""
+    """Encoded; empty if there is none."""
+    logical_date: float | None = None
+    interval: tuple[float, float] | None = None
+
+
+class Details(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The stored facts that most instances do not have. Those all share `NO_DETAILS`."""
+
+    error: str = ""
+    size: int | None = None
+    """The length of its result or, for the head of a mapped task, how many members it has."""
+    skips: tuple[str, ...] = ()
+    has_xcoms: bool = False
+    generation: int = 0
+    """Changes with every clear."""
+    free_tries: int = 0
+    """Tries that spent no retry: those before the last clear, and interrupted ones."""
+    first_started: float = 0.0
+    """When the first try since the last clear started, once that is no longer the current try."""
+    retry_at: float = 0.0
+    wait: Wait | None = None
+    wake: Wake | None = None
+    crashes: int = 0
+    strikes: int = 0
+    on_probation: bool = False
+
+
+NO_DETAILS = Details()
+
+
+class Instance(Struct, eq=False, gc=False):
+    """One task, or one index of a mapped task, in one run."""
+
+    run: "Run"
+    node: Node
+    pending: int
+    """Upstreams that have not finished."""
+    map_index: int = -1
+
+    state: TaskState = NONE
+    try_number: int = 0
+    started: float = 0.0
+    ended: float = 0.0
+    result: str = ""
+    details: Details = NO_DETAILS
+
+    seen: int = 0
+    """The states seen upstream, as the bits of `rules`."""
+    fan: "Fan | None" = None
+    ready_at: float = 0.0
+    due: float = 0.0
+    batch: int = 0
+    """The last batch of changes that it was in."""
+    holds: int = 0
+    """Bodies and callbacks that have not returned. No try starts while there is one."""
+    route: "Route | None" = None
+    """Where its body holds slots."""
+    limits: "tuple[Limit, ...]" = ()
+    queued: bool = False
+
+    @property
+    def max_tries(self) -> int:
+        """Airflow's meaning: a failed try is retried if its number is no higher than this."""
+        return self.details.free_tries + self.node.spec.retries
+
+
+class Fan(Struct, eq=False, gc=False):
+    """The members of a mapped task. Its head, the instance at index -1, stands in until it expands."""
+
+    members: list[Instance]
+    size: int | None = None
+    admitted: int = 0
+    """Members below this index take part in the run. A large expansion is admitted in slices."""
+    cursor: int = 0
+    """Members from this index on have yet to be judged on what the head has seen."""
+    unfinished: int = 0
+    states: int = 0
+    """The bits of the states in which members have finished."""
+    unexpanded_upstreams: int = 0
+
+
+class Run(Struct, eq=False, gc=False):
+    info: RunInfo
+    dag: "DagState"
+    graph: Graph
+
+    state: RunState = RunState.QUEUED
+    started: float = 0.0
+    ended: float = 0.0
+    reason: str = ""
+    """Why it failed, or is bound to: task_failure, timed_out, cancelled, or withdrawn before it started."""
+    generation: int = 0
+
+    instances: list[Instance] = []
+    """One for each node of the graph. That of a mapped task is its head."""
+    unfinished: int = 0
+    due: float = 0.0
+    batch: int = 0
+    bodies: int = 0
+    callbacks: int = 0
+    limits: "dict[str, Limit] | None" = None
+
+    def instance(self, task_id: str, map_index: int = -1) -> Instance | None:
+        node = self.graph.by_id.get(task_id)
+        if node is None:
+            return None
+        head = self.instances[node.position]
+        if map_index < 0:
+            return head
+        return head.fan.members[map_index] if head.fan and map_index < len(head.fan.members) else None
+
+    def every_instance(self) -> Iterator[Instance]:
+        for head in self.instances:
+            yield head
+            if head.fan:
+                yield from head.fan.members
+
+    def dismantle(self) -> None:
+        for head in self.instances:
+            head.fan = None
+        self.instances = []
+
+
+class Callback(Struct, eq=False):
+    """A call owed to a task's or a DAG's callbacks. It is stored until it has been made."""
+
+    key: int
+    run: Run
+    instance: Instance | None
+    kind: str
+    try_number: int = 0
+    reason: str = ""
+    crashes: int = 0
+    exception: Any = None
+
+
+class TryRecord(Struct, gc=False):
+    """A try that did not succeed, or that a clear has replaced."""
+
+    run_key: int
+    task_id: str
+    map_index: int
+    try_number: int
+    state: str
+    started: float
+    ended: float
+    error: str = ""
+    traceback: str = ""

@@ -1,0 +1,161 @@
+"""Clearing and marking: changing a run's past, and letting it carry on from there."""
+
+from collections.abc import Collection, Iterator
+
+from downwind.core.errors import InvalidInput, NotFound
+from downwind.core.graph import Graph
+from downwind.core.machine import Machine
+from downwind.core.records import Details, Fan, Instance, Run
+from downwind.core.states import (
+    FAILED,
+    FAILURES,
+    FINISHED,
+    NONE,
+    REMOVED,
+    RUN_FINISHED,
+    RUNNING,
+    SKIPPED,
+    SUCCESS,
+    TaskState,
+)
+
+
+def tasks_to_clear(
+    run: Run, task_ids: Collection[str] | None, *, downstream: bool, upstream: bool
+) -> set[str]:
+    """The named tasks or groups, their relatives, and the setups and teardowns that those need."""
+    graph = run.dag.graph or run.graph
+    if task_ids is None:
+        return set(graph.by_id)
+    named = graph.expand_groups(task_ids)
+    chosen = graph.with_downstream(named) if downstream else set(named)
+    if upstream:
+        chosen |= graph.with_upstream(named)
+    specs = [graph.by_id[task_id].spec for task_id in chosen]
+    setups = {setup for spec in specs if not spec.is_setup for setup in spec.setups}
+    setups |= {spec.task_id for spec in specs if spec.is_setup}
+    children = {child for setup in setups for child in graph.by_id[setup].spec.downstream}
+    return chosen | setups | {child for child in children if graph.by_id[child].spec.is_teardown}
+
+
+def select(
+    run: Run,
+    task_ids: Collection[str],
+    map_indexes: Collection[int] | None = None,
+    *,
+    only_failed: bool = False,
+) -> Iterator[Instance]:
+    """The instances of these tasks. `map_indexes` narrows down only the mapped ones."""
+    for head in run.instances:
+        if head.node.task_id in task_ids:
+            for instance in head.fan.members[: head.fan.size] if head.fan and head.fan.size else [head]:
+                if only_failed and instance.state not in FAILURES:
+                    continue
+                if map_indexes is None or instance.map_index < 0 or instance.map_index in map_indexes:
+                    yield instance
+
+
+def clear(machine: Machine, run: Run, instances: list[Instance], now: float) -> None:
+    """Make instances run again, on the DAG's newest graph."""
+    machine.journal.now = now
+    run.generation += 1
+    _reset(machine, run, instances)
+    if run.dag.graph and run.dag.graph is not run.graph:
+        _adopt(machine, run, run.dag.graph)
+    _reopen(machine, run)
+
+
+def mark(
+    machine: Machine,
+    run: Run,
+    task_ids: Collection[str],
+    state: str,
+    now: float,
+    map_indexes: Collection[int] | None = None,
+) -> list[Instance]:
+    """Set instances to a final state. What failed downstream of them is judged again."""
+    if state not in (SUCCESS, FAILED, SKIPPED):
+        raise InvalidInput(f"A task can be marked success, failed or skipped, not {state!r}.")
+    state = TaskState(state)
+    named = run.graph.expand_groups(task_ids)
+    chosen = list(select(run, named, map_indexes))
+    if not chosen:
+        raise NotFound(f"Run {run.info.run_id!r} has no instance of {sorted(named)} at those map indexes.")
+    machine.journal.now = now
+    run.generation += 1
+    for instance in chosen:
+        if instance.state not in FINISHED:
+            machine.tries.force(instance, state, f"Marked {state} by hand.")
+        elif instance.state is not state:
+            machine.journal.amend(instance, error="Marked failed by hand." if state is FAILED else "")
+            machine.journal.move(instance, state)
+    if state is not FAILED:
+        below = run.graph.with_downstream(named) - named
+        _reset(machine, run, list(select(run, below, only_failed=True)))
+    _reopen(machine, run)
+    return chosen
+
+
+def _reset(machine: Machine, run: Run, instances: list[Instance]) -> None:
+    cleared_members: dict[int, int] = {}
+    for instance in instances:
+        _reset_one(machine, instance)
+        if instance.map_index >= 0:
+            position = instance.node.position
+            cleared_members[position] = cleared_members.get(position, 0) + 1
+    for position, count in cleared_members.items():
+        head = run.instances[position]
+        # With no member left standing it expands afresh, as its input may come out longer or shorter.
+        if head.fan and count == min(len(head.fan.members), head.fan.size or 0):
+            _reset_one(machine, head)
+            for member in head.fan.members:
+                machine.journal.move(member, REMOVED)
+
+
+def _reset_one(machine: Machine, instance: Instance) -> None:
+    journal = machine.journal
+    if instance.state is RUNNING or instance.details.wait:
+        journal.record_try(instance, "cleared", "The task was cleared while this try was under way.")
+    elif instance.state is SUCCESS and instance.started:
+        journal.record_try(instance, "success")
+    machine.tries.detach(instance, called_off=True)
+    journal.wipe(instance)
+    instance.started = instance.ended = 0.0
+    instance.details = Details(generation=instance.run.generation, free_tries=instance.try_number)
+    journal.move(instance, NONE)
+
+
+def _adopt(machine: Machine, run: Run, graph: Graph) -> None:
+    old = {head.node.task_id: head for head in run.instances}
+    run.graph, run.instances = graph, []
+    for node in graph.nodes:
+        head = old.pop(node.task_id, None)
+        if head is None:
+            head = Instance(run, node, 0, details=Details(generation=run.generation), state=REMOVED)
+            machine.journal.move(head, NONE)
+        elif (head.fan is None) != (node.spec.length is None):
+            _remove(machine, head)
+            _reset_one(machine, head)
+        if node.spec.length and head.fan is None:
+            head.fan = Fan([])
+        for instance in (head, *(head.fan.members if head.fan else ())):
+            instance.node = node
+        run.instances.append(head)
+    for head in old.values():
+        _remove(machine, head)
+
+
+def _remove(machine: Machine, head: Instance) -> None:
+    for instance in (head, *(head.fan.members if head.fan else ())):
+        _reset_one(machine, instance)
+        machine.journal.move(instance, REMOVED)
+    head.fan = None
+
+
+def _reopen(machine: Machine, run: Run) -> None:
+    run.reason = ""
+    if run.state in RUN_FINISHED:
+        machine.requeue(run)
+    else:
+        machine.journal.move_run(run, run.state)
+    machine.flow.recount(run)

@@ -1,0 +1,276 @@
+"""The life of a try: its start, its waits, its end, and the retry or callbacks that follow."""
+
+from itertools import count
+from zlib import crc32
+
+from downwind.core.dispatch import Dispatcher
+from downwind.core.flow import Flow, is_spared
+from downwind.core.journal import Journal
+from downwind.core.outcomes import Deferred, Failed, Outcome, Skipped, Succeeded, Wait, Wake
+from downwind.core.plan import RETURN_KEY
+from downwind.core.records import IN_XCOMS, NO_DETAILS, Callback, Instance, Run
+from downwind.core.states import (
+    DEFERRED,
+    FAILED,
+    RUNNING,
+    SKIPPED,
+    SUCCESS,
+    UNFINISHED,
+    UP_FOR_RETRY,
+    TaskState,
+)
+from downwind.core.suspects import MAX_STRIKES, is_suspect, probation_seconds
+from downwind.core.timers import Timers
+
+_INLINE_RESULT_CHARS = 160
+_MAX_BACKOFF_SECONDS = 24 * 3600.0
+_ERROR_SUMMARY_CHARS = 500
+
+
+class Tries:
+    def __init__(self, journal: Journal, dispatcher: Dispatcher, flow: Flow) -> None:
+        self._journal = journal
+        self._dispatcher = dispatcher
+        self._flow = flow
+        self.timers: Timers[Instance] = Timers()
+        self.callback_keys = count(1)
+
+    def start(self, instance: Instance) -> None:
+        """Begin a try, or resume one that was woken. The instance has its slots."""
+        journal = self._journal
+        details = instance.details
+        if details.wake is None:
+            if details is not NO_DETAILS:
+                journal.wipe(instance)
+                journal.amend(instance, error="", retry_at=0.0)
+            instance.try_number += 1
+            instance.started, instance.ended = journal.now, 0.0
+        instance.holds += 1
+        instance.run.bodies += 1
+        journal.move(instance, RUNNING)
+        journal.changes.started.append(instance)
+        if details.crashes and is_suspect(instance):
+            journal.amend(instance, on_probation=True)
+            self.set_timer(instance, journal.now + probation_seconds(instance))
+        elif instance.node.spec.execution_timeout is not None:
+            self.set_timer(instance)
+
+    def body_returned(self, instance: Instance, outcome: Outcome | None) -> None:
+        """Free a body's slots. Its outcome is stale if the try was ended while it ran."""
+        self._dispatcher.release_slots(instance)
+        instance.holds -= 1
+        instance.run.bodies -= 1
+        if instance.state is not RUNNING:
+            self._dispatcher.enqueue(instance)
+            self._journal.changes.closing.append(instance.run)
+        elif outcome is None:
+            self.interrupt(instance, "The engine stopped while this try was running.")
+        else:
+            if instance.details.crashes:
+                self._journal.amend(instance, crashes=0, strikes=0)
+            self.conclude(instance, outcome)
+        if instance.limits:
+            self._dispatcher.release_limits(instance, waiting=instance.details.wait is not None)
+
+    def conclude(self, instance: Instance, outcome: Outcome) -> None:
+        """End a running or deferred try, or defer it."""
+        if instance.due or instance.details is not NO_DETAILS or instance.route:
+            self.detach(instance, called_off=False)
+        if type(outcome) is Succeeded:
+            if len(outcome.result) > _INLINE_RESULT_CHARS:
+                self._journal.push(instance, RETURN_KEY, outcome.result)
+                instance.result = IN_XCOMS
+            else:
+                instance.result = outcome.result
+            if outcome.size is not None or outcome.skips:
+                self._journal.amend(instance, size=outcome.size, skips=outcome.skips)
+            self._flow.finish(instance, SUCCESS)
+            if instance.node.spec.callbacks:
+                self.call_back(instance.run, instance, "success")
+        elif type(outcome) is Deferred:
+            self._journal.amend(instance, wait=outcome.wait)
+            self._journal.move(instance, DEFERRED)
+            self.watch(instance, outcome.wait)
+            return
+        elif type(outcome) is Skipped:
+            self._journal.record_try(instance, "skipped", outcome.reason)
+            self._flow.finish(instance, SKIPPED)
+            self.call_back(instance.run, instance, "skipped", outcome.reason)
+        else:
+            assert type(outcome) is Failed
+            self._fail(instance, outcome)
+        if instance.limits and not instance.route:
+            self._dispatcher.release_limits(instance)
+
+    def watch(self, instance: Instance, wait: Wait) -> None:
+        self._journal.changes.waits.append((instance, wait))
+        self.set_timer(instance, wait.until, wait.deadline)
+
+    def wake(self, instance: Instance, wake: Wake) -> None:
+        wait = instance.details.wait
+        assert wait is not None
+        if not wait.method:
+            self.conclude(instance, Succeeded(wake.event))
+            return
+        self.detach(instance, called_off=False)
+        # The wait stays stored until the try's next outcome, so that a crash resumes from here.
+        self._journal.amend(instance, wait=wait, wake=wake)
+        self._flow.schedule(instance)
+
+    def interrupt(self, instance: Instance, why: str) -> None:
+        """Deal with a try that was cut off through no fault of its own."""
+        details = instance.details
+        if details.strikes >= MAX_STRIKES:
+            error = (
+                f"The process died {details.crashes} times while this task ran, the last {details.strikes} "
+                'with no other task to blame. Run it with executor="process", or fix it and clear it.'
+            )
+            self.conclude(instance, Failed(error, final=True, cause="interrupted"))
+        elif details.wake is not None:
+            self.detach(instance, called_off=False)
+            self._journal.amend(instance, wait=details.wait, wake=details.wake)
+            self._flow.schedule(instance)
+        elif instance.node.spec.on_interrupt == "fail":
+            self.conclude(instance, Failed(why, cause="interrupted"))
+        else:
+            self.detach(instance, called_off=False)
+            self._journal.record_try(instance, "interrupted", why)
+            self._journal.report(instance, Failed(why, cause="interrupted"), final=False)
+            first_started = details.first_started or instance.started
+            self._journal.amend(instance, free_tries=details.free_tries + 1, first_started=first_started)
+            self._flow.schedule(instance)
+
+    def detach(self, instance: Instance, *, called_off: bool) -> None:
+        """Let go of the timer, the body and the wait of an instance that is leaving its state."""
+        details, changes = instance.details, self._journal.changes
+        if instance.due:
+            self.timers.cancel(instance)
+        if instance.route and instance.state is RUNNING:
+            changes.stopped.append(instance)
+        if details.wait:
+            if instance.state is DEFERRED:
+                changes.ended_waits.append((instance, details.wait, called_off))
+            self._journal.amend(instance, wait=None, wake=None)
+        if details.on_probation:
+            self._journal.amend(instance, on_probation=False)
+        if called_off and instance.limits and not instance.route:
+            self._dispatcher.release_limits(instance)
+
+    def force(self, instance: Instance, state: TaskState, why: str) -> None:
+        """End an unfinished instance from outside."""
+        in_flight = instance.state is RUNNING or instance.details.wait is not None
+        self.detach(instance, called_off=True)
+        if in_flight:
+            self._journal.record_try(instance, state.value, why)
+        if state is FAILED:
+            self._journal.amend(instance, error=why)
+        self._flow.finish(instance, state)
+        if in_flight and state is FAILED:
+            self._journal.report(instance, Failed(why, cause="stopped"), final=True)
+            self.call_back(instance.run, instance, "failure", why)
+
+    def halt(self, run: Run, reason: str, why: str, in_flight: TaskState = FAILED) -> None:
+        """Doom a run: end the tries in flight and skip whatever has not started."""
+        run.reason = reason
+        self._journal.move_run(run, run.state)
+        for instance in run.every_instance():
+            if instance.state in UNFINISHED and not is_spared(instance):
+                started = instance.state is RUNNING or instance.details.wait is not None
+                self.force(instance, in_flight if started else SKIPPED, why)
+
+    def set_timer(self, instance: Instance, *times: float | None) -> None:
+        """Set its one timer for the earliest of `times` and its execution timeout."""
+        timeout = instance.node.spec.execution_timeout
+        timed_out = None if timeout is None else instance.started + timeout
+        due = min((time for time in (*times, timed_out) if time is not None), default=None)
+        if due is not None:
+            self.timers.set(instance, due)
+
+    def on_timer(self, instance: Instance) -> None:
+        now, wait = self._journal.now, instance.details.wait
+        timeout = instance.node.spec.execution_timeout
+        if instance.state is UP_FOR_RETRY:
+            self._flow.schedule(instance)
+        elif timeout is not None and now >= instance.started + timeout:
+            error = f"AirflowTaskTimeout: the try ran past its execution_timeout of {timeout:g} s"
+            self.conclude(instance, Failed(error, cause="timeout"))
+        elif instance.state is RUNNING:
+            self._journal.amend(instance, on_probation=False)
+            self._dispatcher.release_limit(instance, self._dispatcher.probation)
+            self.set_timer(instance)
+        elif wait is not None:
+            self._end_wait_by_time(instance, wait)
+
+    def call_back(
+        self, run: Run, instance: Instance | None, kind: str, reason: str = "", exception: object = None
+    ) -> None:
+        """Owe a call to the task's or the DAG's callbacks of this kind, if it has any."""
+        if kind in (instance.node.spec.callbacks if instance else run.graph.plan.callbacks):
+            key, try_number = next(self.callback_keys), instance.try_number if instance else 0
+            self.owe(Callback(key, run, instance, kind, try_number, reason, exception=exception))
+
+    def owe(self, callback: Callback) -> None:
+        callback.run.callbacks += 1
+        if callback.instance:
+            callback.instance.holds += 1
+        self._journal.changes.callbacks.append(callback)
+
+    def callback_returned(self, callback: Callback) -> None:
+        callback.run.callbacks -= 1
+        if callback.instance:
+            callback.instance.holds -= 1
+            self._dispatcher.enqueue(callback.instance)
+        self._journal.changes.called_back.append(callback)
+        self._journal.changes.closing.append(callback.run)
+
+    def _end_wait_by_time(self, instance: Instance, wait: Wait) -> None:
+        # Judged by which time came first, not by the clock: both may have passed during a restart.
+        if wait.deadline is None or (wait.until is not None and wait.until <= wait.deadline):
+            self.wake(instance, Wake())
+        elif wait.on_deadline == "resume":
+            self.wake(instance, Wake(timed_out=True))
+        else:
+            waited = wait.deadline - (instance.details.first_started or instance.started)
+            why = f"gave up waiting after {waited:.6g} s"
+            if wait.on_deadline == "skip":
+                self.conclude(instance, Skipped(why))
+            else:
+                final = wait.on_deadline == "fail"
+                name = "AirflowSensorTimeout" if final else "TaskDeferralTimeout"
+                self.conclude(instance, Failed(f"{name}: {why}", final=final, cause="timeout"))
+
+    def _fail(self, instance: Instance, failure: Failed) -> None:
+        journal, run = self._journal, instance.run
+        summary = failure.error[:_ERROR_SUMMARY_CHARS]
+        instance.ended = journal.now
+        journal.record_try(instance, "failed", failure.error, failure.traceback)
+        final = failure.final or instance.try_number > instance.max_tries
+        journal.report(instance, failure, final=final)
+        if final:
+            journal.amend(instance, error=summary)
+            self._flow.finish(instance, FAILED)
+            self.call_back(run, instance, "failure", summary, failure.exception)
+            if run.graph.plan.fail_fast and not run.reason and not instance.node.spec.is_teardown:
+                why = f"Stopped because {instance.node.task_id!r} failed and the DAG fails fast."
+                self.halt(run, "task_failure", why)
+            return
+        retry_at = journal.now + retry_delay(instance)
+        first_started = instance.details.first_started or instance.started
+        journal.amend(instance, error=summary, retry_at=retry_at, first_started=first_started)
+        journal.move(instance, UP_FOR_RETRY)
+        self.timers.set(instance, retry_at)
+        self.call_back(run, instance, "retry", summary, failure.exception)
+
+
+def retry_delay(instance: Instance) -> float:
+    spec = instance.node.spec
+    delay = spec.retry_delay
+    if spec.backoff and delay:
+        try:
+            delay *= spec.backoff ** (instance.try_number - instance.details.free_tries - 1)
+        except OverflowError:
+            delay = _MAX_BACKOFF_SECONDS
+        # Up to double, so that tasks that failed together do not retry together.
+        identity = f"{instance.run.info.key} {spec.task_id} {instance.map_index} {instance.try_number}"
+        delay = min(delay * (1 + crc32(identity.encode()) / 2**32), _MAX_BACKOFF_SECONDS)
+    return delay if spec.max_retry_delay is None else min(delay, spec.max_retry_delay)
