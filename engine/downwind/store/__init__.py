@@ -1,0 +1,1 @@
+"""Durable state: the Store protocol, SQLite, the schema and the value codec."""

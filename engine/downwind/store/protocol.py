@@ -1,0 +1,101 @@
+"""What the engine needs from a database. SQL is portable, with `?` for parameters."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+Row = tuple[Any, ...]
+
+
+class Table(Struct, frozen=True):
+    """Some columns of a table. The first `key_length` of them identify a row."""
+
+    name: str
+    columns: tuple[str, ...]
+    key_length: int
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.columns[: self.key_length]
+
+    @property
+    def values(self) -> tuple[str, ...]:
+        return self.columns[self.key_length :]
+
+
+class Query(Struct, frozen=True):
+    sql: str
+    parameters: Sequence[Any] = ()
+
+
+class RowWrite(Struct):
+    """Many rows in few statements: each statement costs the writer a wait for the GIL."""
+
+    table: Table
+    rows: Sequence[Row]
+
+    @staticmethod
+    def sql(table: Table, values: str) -> str:
+        """The statement for a list of rows such as `(?,?),(?,?)`."""
+        raise NotImplementedError
+
+
+class Insert(RowWrite):
+    """Add rows, passing over those that exist."""
+
+    @staticmethod
+    def sql(table: Table, values: str) -> str:
+        return f"INSERT INTO {table.name} ({', '.join(table.columns)}) VALUES {values} ON CONFLICT DO NOTHING"
+
+
+class Upsert(RowWrite):
+    """Add or replace rows. No key may come twice."""
+
+    @staticmethod
+    def sql(table: Table, values: str) -> str:
+        updates = ", ".join(f"{column} = excluded.{column}" for column in table.values)
+        return (
+            f"INSERT INTO {table.name} ({', '.join(table.columns)}) VALUES {values} "
+            f"ON CONFLICT ({', '.join(table.key)}) DO UPDATE SET {updates}"
+        )
+
+
+class Update(RowWrite):
+    @staticmethod
+    def sql(table: Table, values: str) -> str:
+        given = {column: f"given.column{number}" for number, column in enumerate(table.columns, 1)}
+        updates = ", ".join(f"{column} = {given[column]}" for column in table.values)
+        match = " AND ".join(f"{table.name}.{column} = {given[column]}" for column in table.key)
+        return f"UPDATE {table.name} SET {updates} FROM (VALUES {values}) AS given WHERE {match}"
+
+
+class Delete(RowWrite):
+    """Remove the rows that have these values in the table's columns."""
+
+    @staticmethod
+    def sql(table: Table, values: str) -> str:
+        # Without the SELECT, SQLite would scan the table.
+        given = f"SELECT * FROM (VALUES {values}) AS given"
+        return f"DELETE FROM {table.name} WHERE ({', '.join(table.columns)}) IN ({given})"
+
+
+Write = RowWrite | Query
+
+
+class Store(Protocol):
+    """Every method raises `StoreError` when the database fails."""
+
+    async def open(self) -> None:
+        """Become the one writer, and create or migrate the schema."""
+
+    async def close(self) -> None: ...
+
+    async def commit(self, writes: Sequence[Write]) -> None:
+        """Apply all of the writes in order, durably, or none. A failed batch is tried again as it is."""
+
+    async def read(self, *queries: Query) -> list[list[Row]]:
+        """The rows of each query, all from one committed state."""
+
+    def read_now(self, query: Query) -> list[Row]:
+        """A small blocking read, from any thread."""

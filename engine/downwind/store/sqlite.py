@@ -1,0 +1,190 @@
+"""The Store on one SQLite file."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
+from itertools import chain
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import aiosqlite
+
+from downwind.core.errors import InvalidInput, StoreError
+from downwind.store.filelock import FileLock
+from downwind.store.migrations import latest_version, pending_scripts
+from downwind.store.protocol import Query, Row, RowWrite, Table, Write
+
+T = TypeVar("T")
+Durability = Literal["FULL", "NORMAL"]
+
+APPLICATION_ID = int.from_bytes(b"dwnd")
+_BUSY_SECONDS = 2.0
+_MAX_ROWS_PER_STATEMENT = 512
+
+
+class _Connection(aiosqlite.Connection):
+    @classmethod
+    async def through(cls, connect: Callable[[], sqlite3.Connection]) -> "_Connection":
+        connection = cls(connect, iter_chunk_size=64)
+        await connection
+        return connection
+
+    async def run(self, function: Callable[[sqlite3.Connection], T]) -> T:
+        """Do a whole transaction in one trip to the connection's thread, not one for each statement."""
+        result: T = await self._execute(function, self._conn)  # type: ignore[no-untyped-call]
+        return result
+
+
+class SQLiteStore:
+    def __init__(self, path: str | os.PathLike[str], synchronous: Durability = "FULL") -> None:
+        if synchronous not in ("FULL", "NORMAL"):
+            raise InvalidInput(f"synchronous must be 'FULL' or 'NORMAL', not {synchronous!r}.")
+        if os.fspath(path) in ("", ":memory:"):
+            raise InvalidInput("The store must be a file. For a throwaway one, use a temporary folder.")
+        self.path = Path(path).expanduser().resolve()
+        self._synchronous = synchronous
+        self._lock = FileLock(self.path.with_name(f"{self.path.name}.lock"))
+        self._writer: _Connection | None = None
+        self._reader: _Connection | None = None
+        self._blocking_reader: sqlite3.Connection | None = None
+        self._blocking_turn = threading.Lock()
+
+    async def open(self) -> None:
+        try:
+            with self._explained("open"):
+                self._writer = await _Connection.through(self._connect_writer)
+                self._reader = await _Connection.through(self._connect_reader)
+        except BaseException:
+            await self.close()
+            raise
+
+    async def close(self) -> None:
+        # The writer closes last, because only it can fold the write-ahead log back into the file.
+        with self._blocking_turn:
+            if self._blocking_reader:
+                self._blocking_reader.close()
+            connections = (self._reader, self._writer)
+            self._blocking_reader = self._reader = self._writer = None
+        for connection in filter(None, connections):
+            await connection.close()
+        self._lock.release()
+
+    async def commit(self, writes: Sequence[Write]) -> None:
+        try:
+            await self._opened(self._writer).run(partial(_apply, writes))
+        except sqlite3.Error as error:
+            raise self._explain("write", error) from error
+
+    async def read(self, *queries: Query) -> list[list[Row]]:
+        with self._explained("read"):
+            return await self._opened(self._reader).run(partial(_select, queries))
+
+    def read_now(self, query: Query) -> list[Row]:
+        with self._blocking_turn, self._explained("read"):
+            self._opened(self._reader)
+            if self._blocking_reader is None:
+                self._blocking_reader = self._connect_reader()
+            return _select([query], self._blocking_reader)[0]
+
+    def _opened(self, connection: _Connection | None) -> _Connection:
+        if connection is None:
+            raise StoreError(f"The store {self.path} is closed.")
+        return connection
+
+    def _connect_reader(self) -> sqlite3.Connection:
+        # Read-only, so that it never checkpoints: doing so beside a writer corrupts some SQLite versions.
+        uri = f"{self.path.as_uri()}?mode=ro"
+        return sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+
+    def _connect_writer(self) -> sqlite3.Connection:
+        if self.path.is_dir():
+            raise StoreError(
+                f"The store {self.path} is a folder. Name a file, such as {self.path / 'state.db'}."
+            )
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Never opened if it exists: closing any descriptor on it would drop SQLite's own locks.
+        with suppress(FileExistsError):
+            os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
+        connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None, cached_statements=256)
+        try:
+            self._migrations_needed(connection)
+            if not self._lock.try_acquire():
+                raise StoreError(
+                    f"The store {self.path} is in use by another downwind engine. Stop that one first, "
+                    "or give this one a store of its own."
+                )
+            connection.executescript(
+                f"PRAGMA journal_mode = WAL; PRAGMA synchronous = {self._synchronous};"
+                "PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY"
+            )
+            if scripts := self._migrations_needed(connection):
+                stamp = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {latest_version()}"
+                connection.executescript(f"BEGIN IMMEDIATE; {''.join(scripts)}; {stamp}; COMMIT")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _migrations_needed(self, connection: sqlite3.Connection) -> list[str]:
+        application, version, objects = connection.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if application != APPLICATION_ID and (application or version or objects):
+            raise StoreError(
+                f"{self.path} is a database of some other program, not a downwind store, so it was left "
+                "alone. Give downwind a file of its own."
+            )
+        return pending_scripts(version, f"The store {self.path}")
+
+    @contextmanager
+    def _explained(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise self._explain(action, error) from error
+
+    def _explain(self, action: str, error: Exception) -> StoreError:
+        name = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+        fix = _FIXES.get(name, "Check the path, its permissions and the disk.")
+        return StoreError(f"Cannot {action} the store {self.path}: {error}. {fix}")
+
+
+_FIXES = {
+    "SQLITE_BUSY": "Another program has it locked; close that program's transaction.",
+    "SQLITE_CORRUPT": "The file is corrupt. Restore it from a backup, or move it aside to start afresh.",
+    "SQLITE_FULL": "Free some disk space.",
+    "SQLITE_NOTADB": "The file is corrupt or not a downwind store. Restore a backup, or name another file.",
+    "SQLITE_READONLY": "Make the file and its folder writable.",
+}
+
+
+def _apply(writes: Sequence[Write], connection: sqlite3.Connection) -> None:
+    connection.execute("BEGIN IMMEDIATE")
+    with connection:
+        for write in writes:
+            if isinstance(write, Query):
+                connection.execute(write.sql, write.parameters)
+                continue
+            rows, start = write.rows, 0
+            while left := len(rows) - start:
+                # Few sizes of statement, so that each is compiled once.
+                count = left if left <= 4 else min(1 << left.bit_length() - 1, _MAX_ROWS_PER_STATEMENT)
+                values = list(chain.from_iterable(rows[start : start + count]))
+                connection.execute(_statement(type(write), write.table, count), values)
+                start += count
+
+
+@lru_cache(maxsize=512)
+def _statement(kind: type[RowWrite], table: Table, count: int) -> str:
+    row = f"({','.join('?' * len(table.columns))})"
+    return kind.sql(table, ",".join([row] * count))
+
+
+def _select(queries: Sequence[Query], connection: sqlite3.Connection) -> list[list[Row]]:
+    if len(queries) > 1:
+        connection.execute("BEGIN")
+    with connection:
+        return [connection.execute(query.sql, query.parameters).fetchall() for query in queries]
