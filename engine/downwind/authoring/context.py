@@ -1,0 +1,306 @@
+"""What a running task knows: its context, with `ti` and `dag_run` in it."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, MutableMapping
+from datetime import datetime
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar
+from uuid import NAMESPACE_URL, uuid5
+
+from downwind.authoring.dates import DATE_FORMATS, from_timestamp
+from downwind.authoring.lazy import pull_output
+from downwind.authoring.params import NOTSET
+from downwind.authoring.settings import Connection, Variable
+from downwind.core.errors import InvalidInput
+from downwind.core.jobs import Channel, Job
+from downwind.core.names import check_name
+from downwind.core.plan import RETURN_KEY
+from downwind.core.states import RunState, TaskState
+from downwind.store import codec
+
+if TYPE_CHECKING:
+    from downwind.authoring.dag import DAG
+    from downwind.authoring.operator import BaseOperator
+
+_TEMPLATE_TAG = re.compile(r"\{\{.{0,2000}?\}\}|\{%.{0,2000}?%\}|\{#", re.DOTALL)
+_STATE_FOR_CALLBACK = {
+    "success": TaskState.SUCCESS,
+    "failure": TaskState.FAILED,
+    "retry": TaskState.UP_FOR_RETRY,
+    "skipped": TaskState.SKIPPED,
+}
+
+
+class DagRun:
+    def __init__(self, context: "Context") -> None:
+        job, run = context.job, context.job.run
+        self.dag_id, self.run_id, self.run_type = run.dag_id, run.run_id, run.run_type
+        self.conf: dict[str, Any] = codec.decode(run.conf or "{}")
+        self.logical_date = context.moment(run.logical_date)
+        self.run_after = context.moment(run.run_after)
+        self.data_interval_start, self.data_interval_end = map(context.moment, run.interval or (None, None))
+        self.start_date = context.moment(job.run_started)
+        has_ended = not job.task_id and job.ended
+        self.end_date = context.moment(job.ended) if has_ended else None
+        self.state = RunState(_STATE_FOR_CALLBACK[job.callback]) if has_ended else RunState.RUNNING
+
+    def __repr__(self) -> str:
+        return f"<DagRun {self.dag_id} {self.run_id}>"
+
+
+class TaskInstance:
+    def __init__(self, context: "Context") -> None:
+        job = context.job
+        self._context = context
+        self._pushed: dict[str, str] = {}
+        self.dag_id, self.run_id = job.run.dag_id, job.run.run_id
+        self.task_id, self.map_index = job.task_id, job.map_index
+        self.try_number, self.max_tries = job.try_number, job.max_tries
+        self.state = _STATE_FOR_CALLBACK.get(job.callback, TaskState.RUNNING)
+
+    def __repr__(self) -> str:
+        index = f"[{self.map_index}]" if self.map_index >= 0 else ""
+        return f"<TaskInstance {self.dag_id}.{self.task_id}{index} {self.run_id}>"
+
+    @property
+    def task(self) -> "BaseOperator":
+        return self._context.operator
+
+    @property
+    def start_date(self) -> datetime | None:
+        return self._context.moment(self._context.job.started or None)
+
+    @property
+    def end_date(self) -> datetime | None:
+        return self._context.moment(self._context.job.ended or None)
+
+    @property
+    def duration(self) -> float | None:
+        job = self._context.job
+        return job.ended - job.started if job.ended else None
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same for every try of this instance, through retries and crashes, until it is cleared."""
+        job = self._context.job
+        identity = (
+            job.run.dag_id,
+            job.run.run_id,
+            job.run.created,
+            job.task_id,
+            job.map_index,
+            job.generation,
+        )
+        return str(uuid5(NAMESPACE_URL, repr(identity)))
+
+    def xcom_push(self, key: str, value: Any) -> None:
+        check_name("An XCom's key", key, InvalidInput)
+        if self._context.job.callback:
+            raise InvalidInput(
+                f"A callback cannot push XCom {key!r}: its try has ended. Push it in the task."
+            )
+        self._pushed[key] = text = self._context.encode(value, f"XCom {key!r} of task {self.task_id!r}")
+        self._context.channel.push(key, text)
+
+    def xcom_pull(
+        self,
+        task_ids: str | Iterable[str] | None = None,
+        *,
+        key: str = RETURN_KEY,
+        map_indexes: int | Iterable[int] | None = None,
+        default: Any = None,
+    ) -> Any:
+        """One value, or a list if there are several: several tasks, several indexes or a mapped task."""
+        several = not isinstance(task_ids, str | None) or not isinstance(map_indexes, int | None)
+        if task_ids is None:
+            task_ids, map_indexes = self.task_id, self.map_index if map_indexes is None else map_indexes
+        indexes = (
+            None
+            if map_indexes is None
+            else [map_indexes]
+            if isinstance(map_indexes, int)
+            else list(map_indexes)
+        )
+        texts = [text for task_id in _listed(task_ids) for text in self._pull(task_id, key, indexes)]
+        values = [default if text is None else self._context.decode(text) for text in texts]
+        return values if several or len(values) > 1 else values[0]
+
+    async def axcom_pull(
+        self, task_ids: str | Iterable[str] | None = None, *, key: str = RETURN_KEY, **options: Any
+    ) -> Any:
+        """`xcom_pull` that never blocks the loop to read the store."""
+        task_ids = task_ids if isinstance(task_ids, str | None) else list(task_ids)
+        for task_id in _listed(task_ids or self.task_id):
+            await self._context.channel.prefetch(task_id, key)
+        return self.xcom_pull(task_ids, key=key, **options)
+
+    def output_of(self, task_id: str, key: str = RETURN_KEY) -> Any:
+        """What this task would get if it were passed that task's output as an argument."""
+        return pull_output(self._context, self._context.dag.get_task(task_id), key)
+
+    def _pull(self, task_id: str, key: str, indexes: list[int] | None) -> list[str | None]:
+        channel = self._context.channel
+        source = self._context.dag.task_dict.get(task_id)
+        if indexes is None and source and source.is_mapped:
+            return [text for _, text in channel.pull_mapped(task_id, key)] or [None]
+        return [
+            self._pushed[key]
+            if (task_id, index) == (self.task_id, self.map_index) and key in self._pushed
+            else channel.pull(task_id, key, index)
+            for index in ([-1] if indexes is None else indexes)
+        ]
+
+
+def _listed(task_ids: str | Iterable[str]) -> Iterable[str]:
+    return [task_ids] if isinstance(task_ids, str) else task_ids
+
+
+class _Lookup:
+    """`var.value.name`, `var.json.name` and `conn.name` in templates."""
+
+    def __init__(self, find: Callable[[str], Any]) -> None:
+        self._find = find
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name in ("alters_data", "unsafe_callable", "jinja_pass_arg"):
+            raise AttributeError(name)
+        return self._find(name)
+
+    def get(self, name: str, default: Any = NOTSET) -> Any:
+        try:
+            return self._find(name)
+        except LookupError:
+            if default is NOTSET:
+                raise
+            return default
+
+
+def _params(context: "Context") -> dict[str, Any]:
+    of_task = context.operator.params.defaults() if context.job.task_id else {}
+    conf: dict[str, Any] = codec.decode(context.job.run.conf or "{}")
+    return context.dag.params.defaults() | of_task | conf
+
+
+def _if_set(value: Any) -> Any:
+    return NOTSET if value is None else value
+
+
+def _of_run(name: str) -> Callable[["Context"], Any]:
+    return lambda context: _if_set(getattr(context["dag_run"], name))
+
+
+def _date_text(name: str) -> Callable[["Context"], Any]:
+    return lambda context: (
+        DATE_FORMATS[name](context["logical_date"]) if "logical_date" in context else NOTSET
+    )
+
+
+def _of_task(field: Callable[["Context"], Any]) -> Callable[["Context"], Any]:
+    return lambda context: field(context) if context.job.task_id else NOTSET
+
+
+class Context(MutableMapping[str, Any]):
+    """A mapping whose values are worked out when they are first read. Most tasks read none."""
+
+    FIELDS: ClassVar[dict[str, Callable[["Context"], Any]]] = {
+        "dag": lambda context: context.dag,
+        "dag_run": DagRun,
+        "run_id": lambda context: context.job.run.run_id,
+        "params": _params,
+        "resources": lambda context: context.channel.resources,
+        "macros": lambda _: import_module("downwind.authoring.macros"),
+        "var": lambda _: {
+            "value": _Lookup(Variable.get),
+            "json": _Lookup(lambda key: Variable.get(key, deserialize_json=True)),
+        },
+        "conn": lambda _: _Lookup(Connection.get),
+        "task": _of_task(lambda context: context.operator),
+        "ti": _of_task(TaskInstance),
+        "task_instance": _of_task(lambda context: context["ti"]),
+        "templates_dict": _of_task(lambda context: getattr(context.operator, "templates_dict", None)),
+        "task_instance_key_str": _of_task(
+            lambda c: f"{c.job.run.dag_id}__{c.job.task_id}__{c.get('ds_nodash', c.job.run.run_id)}"
+        ),
+        **{name: _of_run(name) for name in ("logical_date", "data_interval_start", "data_interval_end")},
+        **{name: _date_text(name) for name in DATE_FORMATS},
+    }
+    """A field that gives NOTSET is absent, as the dates are in a run that has none."""
+
+    dag: "DAG"
+    job: Job
+    channel: Channel
+    operator: "BaseOperator"
+    skips: tuple[str, ...] = ()
+    outside_strings: Collection[str] = ()
+    outside_tags: Collection[str] = ()
+    _pulled: list[str] | None = None
+
+    def __init__(self, dag: "DAG", job: Job, channel: Channel) -> None:
+        self.dag = dag
+        self.job = job
+        self.channel = channel
+        self._values: dict[str, Any] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._values:
+            self._values[name] = self.FIELDS[name](self)
+        if self._values[name] is NOTSET:
+            raise KeyError(name)
+        return self._values[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._values[name] = value
+
+    def __delitem__(self, name: str) -> None:
+        self._values[name] = NOTSET
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([name for name in self.FIELDS | self._values if name in self])
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        return f"<Context {self.job.run.dag_id} {self.job.run.run_id} {self.job.task_id}>"
+
+    def copy(self) -> dict[str, Any]:
+        return dict(self)
+
+    def moment(self, timestamp: float | None) -> datetime | None:
+        return from_timestamp(timestamp)
+
+    def encode(self, value: Any, what: str) -> str:
+        return codec.encode(value, what)
+
+    def decode(self, text: str) -> Any:
+        """Read a value that another task made."""
+        if '"' in text:
+            if self._pulled is None:
+                self._pulled = []
+            self._pulled.append(text)
+        return codec.decode(text)
+
+    def skip(self, task_ids: Iterable[str]) -> None:
+        """Have these tasks skipped if this one succeeds. Teardowns never are."""
+        tasks = self.dag.task_dict
+        self.skips += tuple(sorted(task_id for task_id in task_ids if not tasks[task_id].is_teardown))
+
+    def guard_outside_text(self) -> None:
+        """From now on, keep text that came from the conf or from other tasks from being taken for a template.
+
+        Call it before rendering anything that the author's Python may have built out of such text.
+        """
+        texts = [self.job.run.conf or "{}", *(self._pulled or ())]
+        self.outside_strings = {string for text in texts for string in _strings(codec.to_plain(text))}
+        self.outside_tags = {tag for string in self.outside_strings for tag in _TEMPLATE_TAG.findall(string)}
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for part in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _strings(part)

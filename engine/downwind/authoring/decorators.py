@@ -1,0 +1,333 @@
+"""@task, @task_group and @dag."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, update_wrapper, wraps
+from inspect import Parameter, getdoc, signature
+from pathlib import Path
+from typing import (
+    Any,
+    Generic,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypeVar,
+    Unpack,
+    get_origin,
+    is_typeddict,
+    overload,
+)
+
+from downwind.authoring.context import Context
+from downwind.authoring.dag import DAG, DagOptions
+from downwind.authoring.expansion import Expansion, MappedArgument, Product, Rows
+from downwind.authoring.groups import TaskGroup, group_for
+from downwind.authoring.lazy import Lazy, TaskOutput, outputs_in
+from downwind.authoring.params import NOTSET
+from downwind.authoring.python import (
+    BranchPythonOperator,
+    PythonOperator,
+    ShortCircuitOperator,
+    parameters_of,
+)
+from downwind.authoring.scope import running
+from downwind.core.errors import DagError, InvalidInput, suggest
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+ENTRY_POINTS = "downwind.task_decorators"
+
+
+class _Factory(Generic[P, R]):
+    """A function that, when called while a DAG is written, adds to the DAG instead of running."""
+
+    def __init__(self, function: Callable[P, R], options: Mapping[str, Any]) -> None:
+        if not callable(function):
+            raise DagError(f"Options of a decorator go by keyword, as in @task(task_id={function!r}).")
+        update_wrapper(self, function, updated=())  # type: ignore[arg-type]
+        self.function = function
+        """The plain function, for calling it directly, as in a unit test."""
+        self.options = dict(options)
+        self._fixed: dict[str, Any] = {}
+        self._name: str = getattr(function, "__name__", type(function).__name__)
+
+    def _with(self, **changes: Any) -> Self:
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **changes)
+        return copy
+
+    def override(self, **options: Any) -> Self:
+        """The same function with other options, such as another id."""
+        return self._with(options=self.options | options)
+
+    def partial(self, **kwargs: Any) -> Self:
+        """Fix arguments that are the same for every mapped instance."""
+        self._check_names("partial", kwargs)
+        return self._with(_fixed=self._fixed | kwargs)
+
+    def _product(self, arguments: Mapping[str, Any]) -> Product:
+        self._check_names("expand", arguments)
+        if twice := self._fixed.keys() & arguments.keys():
+            raise DagError(f"{self._name}() is given {twice.pop()!r} in both partial() and expand().")
+        return Product(f"{self._name}()", arguments)
+
+    def _check_names(self, method: str, given: Mapping[str, Any]) -> None:
+        parameters = parameters_of(self.function)
+        for name in () if parameters.takes_any else given.keys() - parameters.names:
+            hint = suggest(name, parameters.names)
+            raise DagError(
+                f"{method}() is given {name!r}, which is not a parameter of {self._name}(). {hint}"
+            )
+
+
+class Task(_Factory[P, R]):
+    """What @task gives. Calling it adds a task to the DAG and gives a stand-in for its result."""
+
+    operator_class: type[PythonOperator] = PythonOperator
+    finishing: tuple[Callable[[PythonOperator], object], ...] = ()
+    """What decorators such as @setup do to each task that it makes."""
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> TaskOutput[R]:
+        arguments = self._fixed | kwargs
+        self._check_call(args, arguments)
+        return self._add(args, arguments, None)
+
+    def expand(self, **arguments: Any) -> TaskOutput[list[R]]:
+        """Run once for each item, or for each combination of items."""
+        expansion = self._product(arguments)
+        self._check_call((), self._fixed | arguments)
+        return self._add((), _MappedKeywords(self._fixed, expansion, strict=False), expansion)
+
+    def expand_kwargs(self, rows: Any, *, strict: bool = True) -> TaskOutput[list[R]]:
+        """Run once for each dict of arguments."""
+        expansion = Rows(f"{self._name}()", rows)
+        return self._add((), _MappedKeywords(self._fixed, expansion, strict=strict), expansion)
+
+    def finished_by(self, step: Callable[[PythonOperator], object]) -> Self:
+        return self._with(finishing=(*self.finishing, step))
+
+    def _add(self, args: tuple[Any, ...], kwargs: Any, expansion: Expansion | None) -> TaskOutput[Any]:
+        options = {"multiple_outputs": None, "doc_md": self.function.__doc__, **self.options}
+        task_id = options.pop("task_id", None) or self._name
+        group = group_for(options.get("dag"), options.get("task_group"))
+        if group is not None:
+            task_id = group.dag.unused_id(task_id, group)
+        elif running.get():
+            raise DagError(
+                f"{self._name}() is a task, and calling it only adds it to a DAG. "
+                f"To run its code here, call {self._name}.function()."
+            )
+        if options["multiple_outputs"] is None:
+            options["multiple_outputs"] = self.operator_class.conclude is None and _returns_dict(
+                self.function
+            )
+        operator = self.operator_class(
+            task_id=task_id, python_callable=self.function, op_args=args, op_kwargs=kwargs, **options
+        )
+        if expansion:
+            operator.map_over(expansion)
+        for step in self.finishing:
+            step(operator)
+        return operator.output
+
+    def _check_call(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+        parameters = parameters_of(self.function)
+        given = {*parameters.names[: min(len(args), parameters.positional)], *kwargs}
+        from_context = {name: None for name in parameters.required - given if name in Context.FIELDS}
+        if len(args) > parameters.positional or kwargs or given | from_context.keys() != parameters.required:
+            try:
+                signature(self.function).bind(*args, **kwargs, **from_context)
+            except TypeError as error:
+                raise DagError(f"Task {self._name}() is called wrongly: {error}.") from None
+
+
+class _MappedKeywords(Lazy):
+    def __init__(self, fixed: dict[str, Any], expansion: Expansion, *, strict: bool) -> None:
+        self.fixed, self.expansion, self.strict = fixed, expansion, strict
+
+    def outputs(self) -> Iterator[TaskOutput[Any]]:
+        return outputs_in([self.fixed, self.expansion])
+
+    def resolve(self, context: Context) -> dict[str, Any]:
+        mapped = self.expansion.arguments(context, None)
+        if not self.fixed:
+            return mapped
+        if self.strict and (twice := self.fixed.keys() & mapped.keys()):
+            raise InvalidInput(f"{twice.pop()!r} is given in both partial() and expand_kwargs().")
+        fixed: dict[str, Any] = context.dag.renderer.render(self.fixed, context)
+        return fixed | mapped
+
+
+def _returns_dict(function: Callable[..., Any]) -> bool:
+    annotation = getattr(function, "__annotations__", {}).get("return")
+    if isinstance(annotation, str):
+        # Only the outermost name matters, and the rest may exist for type checkers alone.
+        first, *rest = annotation.partition("[")[0].strip().split(".")
+        if annotation.rpartition("]")[2].strip() not in ("", annotation.strip()):
+            return False  # a union
+        annotation = getattr(function, "__globals__", {}).get(first, dict if first == "dict" else None)
+        for name in rest:
+            annotation = getattr(annotation, name, None)
+    kind = get_origin(annotation) or annotation
+    return is_typeddict(kind) or (isinstance(kind, type) and issubclass(kind, Mapping))
+
+
+class _Decorates(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> Task[P, R]: ...
+
+
+class TaskDecorator:
+    """Makes tasks of one operator class, whose own keywords it takes too."""
+
+    def __init__(self, operator_class: type[PythonOperator]) -> None:
+        self.operator_class = operator_class
+
+    @overload
+    def __call__(self, function: Callable[P, R], /, **options: Any) -> Task[P, R]: ...
+    @overload
+    def __call__(self, /, **options: Any) -> _Decorates: ...
+    def __call__(self, function: Callable[P, R] | None = None, /, **options: Any) -> Any:
+        if function is None and "python_callable" not in options:
+            return lambda function: self(function, **options)
+        made = Task(function or options.pop("python_callable"), options)
+        made.operator_class = self.operator_class
+        return made
+
+
+class _TaskNamespace(TaskDecorator):
+    """`@task`, and its kinds. Plugins add kinds, such as `@task.bash`, through entry points."""
+
+    python = TaskDecorator(PythonOperator)
+    branch = TaskDecorator(BranchPythonOperator)
+    short_circuit = TaskDecorator(ShortCircuitOperator)
+
+    def __getattr__(self, kind: str) -> TaskDecorator:
+        if kind.startswith("_"):
+            raise AttributeError(kind)
+        return _installed_decorator(kind)
+
+
+@cache
+def _installed_decorator(kind: str) -> TaskDecorator:
+    from importlib.metadata import entry_points
+
+    installed = entry_points(group=ENTRY_POINTS)
+    if kind not in installed.names:
+        hint = suggest(kind, ["python", "branch", "short_circuit", *installed.names])
+        raise AttributeError(f"There is no @task.{kind}. {hint}")
+    return TaskDecorator(installed[kind].load())
+
+
+task = _TaskNamespace(PythonOperator)
+
+
+def _as_task(function: Callable[P, R] | Task[P, R]) -> Task[P, R]:
+    return function if isinstance(function, Task) else task(function)
+
+
+def setup(function: Callable[P, R]) -> Task[P, R]:
+    return _as_task(function).finished_by(lambda operator: operator.as_setup())
+
+
+@overload
+def teardown(function: Callable[P, R], /) -> Task[P, R]: ...
+@overload
+def teardown(*, on_failure_fail_dagrun: bool = False) -> _Decorates: ...
+def teardown(function: Any = None, /, *, on_failure_fail_dagrun: bool = False) -> Any:
+    def decorate(function: Any) -> Any:
+        return _as_task(function).finished_by(
+            lambda op: op.as_teardown(on_failure_fail_dagrun=on_failure_fail_dagrun)
+        )
+
+    return decorate(function) if function else decorate
+
+
+class GroupFactory(_Factory[P, R]):
+    """What @task_group gives. Calling it gives what the function returns or, if nothing, the group."""
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Any:
+        return self._add(None, args, kwargs)
+
+    def expand(self, **arguments: Any) -> Any:
+        expansion = self._product(arguments)
+        return self._add(expansion, (), {name: MappedArgument(expansion, name) for name in arguments})
+
+    def expand_kwargs(self, rows: Any) -> Any:
+        expansion = Rows(f"{self._name}()", rows)
+        declared = signature(self.function).parameters.items()
+        defaults = {
+            name: NOTSET if p.default is p.empty else p.default
+            for name, p in declared
+            if name not in self._fixed
+        }
+        return self._add(
+            expansion,
+            (),
+            {name: MappedArgument(expansion, name, default) for name, default in defaults.items()},
+        )
+
+    def _add(self, expansion: Expansion | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        options = {"tooltip": getdoc(self.function) or "", "add_suffix_on_collision": True, **self.options}
+        group = TaskGroup(options.pop("group_id", None) or self._name, **options)
+        if expansion and (outer := group.mapped_group):
+            raise DagError(
+                f"Group {group.group_id!r} is mapped inside the mapped group {outer.group_id!r}, and mapping "
+                "cannot be nested. Flatten the items into one list."
+            )
+        group.expansion = expansion
+        with group:
+            returned = self.function(*args, **(self._fixed | kwargs))
+        if expansion:
+            group.set_upstream([output.operator for output in expansion.outputs()])
+        return group if returned is None else returned
+
+
+class _DecoratesGroup(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> GroupFactory[P, R]: ...
+
+
+@overload
+def task_group(function: Callable[P, R], /) -> GroupFactory[P, R]: ...
+@overload
+def task_group(group_id: str | None = None, **options: Any) -> _DecoratesGroup: ...
+def task_group(group_id: Any = None, **options: Any) -> Any:
+    if callable(group_id):
+        return GroupFactory(group_id, options)
+    return lambda function: GroupFactory(function, {"group_id": group_id, **options})
+
+
+class _DecoratesDag(Protocol):
+    def __call__(self, function: Callable[P, Any], /) -> Callable[P, DAG]: ...
+
+
+@overload
+def dag(function: Callable[P, Any], /) -> Callable[P, DAG]: ...
+@overload
+def dag(dag_id: str | None = None, **options: Unpack[DagOptions]) -> _DecoratesDag: ...
+def dag(dag_id: Any = None, **options: Any) -> Any:
+    """Turn a function into one that builds a DAG. The function's parameters become the DAG's params."""
+    if callable(dag_id):
+        return dag_factory(DAG, dag_id, None, options)
+    return lambda function: dag_factory(DAG, function, dag_id, options)
+
+
+def dag_factory(
+    kind: type[DAG], function: Callable[P, Any], dag_id: str | None, options: Mapping[str, Any]
+) -> Callable[P, DAG]:
+    @wraps(function)
+    def build(*args: P.args, **kwargs: P.kwargs) -> DAG:
+        call = signature(function).bind(*args, **kwargs)
+        call.apply_defaults()
+        with kind(dag_id or function.__name__, **{"doc_md": getdoc(function), **options}) as built:
+            built.fileloc = str(Path(function.__code__.co_filename).absolute())
+            for name, value in call.arguments.items():
+                if call.signature.parameters[name].kind not in (
+                    Parameter.VAR_POSITIONAL,
+                    Parameter.VAR_KEYWORD,
+                ):
+                    call.arguments[name] = built.param(name, value)
+            function(*call.args, **call.kwargs)
+        return built
+
+    build.builds_dag = True  # type: ignore[attr-defined]
+    return build

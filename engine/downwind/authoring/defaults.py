@@ -1,0 +1,47 @@
+"""Fills an operator's arguments from `default_args`, at every level of its class hierarchy."""
+
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, signature
+from typing import TYPE_CHECKING, Any
+
+from downwind.authoring.groups import group_for
+from downwind.core.errors import DagError
+
+if TYPE_CHECKING:
+    from downwind.authoring.operator import BaseOperator
+
+
+def keyword_names(function: Callable[..., Any]) -> list[str]:
+    named = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
+    return [name for name, parameter in signature(function).parameters.items() if parameter.kind in named]
+
+
+def with_defaults(init: Callable[..., None]) -> Callable[..., None]:
+    names = keyword_names(init)[1:]
+    parameters = signature(init).parameters
+    required = [name for name in names if parameters[name].default is Parameter.empty]
+
+    @wraps(init)
+    def wrapper(self: "BaseOperator", *args: Any, **kwargs: Any) -> None:
+        outermost = "_inherited" not in self.__dict__
+        if outermost:
+            group = group_for(kwargs.get("dag"), kwargs.get("task_group"))
+            self._inherited = (group.all_default_args() if group else {}) | dict(
+                kwargs.get("default_args") or {}
+            )
+        for name in names[len(args) :] if self._inherited else ():
+            if name in self._inherited:
+                kwargs.setdefault(name, self._inherited[name])
+        if missing := [name for name in required if name not in kwargs and name not in names[: len(args)]]:
+            task = f" {kwargs['task_id']!r}" if "task_id" in kwargs else ""
+            given = ", ".join(kwargs) or "nothing"
+            raise DagError(
+                f"{type(self).__name__}{task} needs the argument {missing[0]!r}. It was given: {given}."
+            )
+        init(self, *args, **kwargs)
+        if outermost:
+            del self._inherited
+            self.wire_inputs()
+
+    return wrapper

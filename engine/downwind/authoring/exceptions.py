@@ -1,0 +1,29 @@
+"""Exceptions that tasks raise, with Airflow's names."""
+
+from typing import Any
+
+from downwind.core.outcomes import Wait
+
+
+class AirflowException(Exception):
+    """An ordinary failure, which is retried."""
+
+
+class AirflowSkipException(AirflowException):
+    """Ends the task as skipped."""
+
+
+class AirflowFailException(AirflowException):
+    """Fails the task without using its remaining retries."""
+
+
+class AirflowTaskTimeout(AirflowException):
+    """What callbacks are given when a try has run past its `execution_timeout`."""
+
+
+class Suspend(BaseException):
+    """Gives up the task's slot until `wait` ends. Not an Exception, so that `except Exception` lets it by."""
+
+    def __init__(self, wait: Wait, memo: Any = None) -> None:
+        self.wait = wait
+        self.memo = memo

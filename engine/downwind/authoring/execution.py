@@ -1,0 +1,164 @@
+"""Runs one job against a DAG's code. Every executor ends up here."""
+
+import traceback
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from inspect import isawaitable
+from typing import TYPE_CHECKING, Any
+
+from downwind.authoring.context import Context
+from downwind.authoring.exceptions import (
+    AirflowFailException,
+    AirflowSkipException,
+    AirflowTaskTimeout,
+    Suspend,
+)
+from downwind.authoring.operator import BaseOperator
+from downwind.authoring.options import as_list
+from downwind.authoring.python import is_async_callable
+from downwind.authoring.scope import running
+from downwind.core.errors import InvalidInput, TaskError
+from downwind.core.jobs import Channel, Job
+from downwind.core.outcomes import Deferred, Failed, Outcome, Skipped, Succeeded
+from downwind.store import codec
+
+if TYPE_CHECKING:
+    from downwind.authoring.dag import DAG
+
+_MAX_ERROR_CHARS = 10_000
+_MAX_TRACEBACK_CHARS = 100_000
+
+
+def run_job_blocking(dag: "DAG", job: Job, channel: Channel) -> Outcome:
+    """Run a job in a thread that has no event loop. Whatever must be awaited goes to `channel.block_on`."""
+    try:
+        run_job(dag, job, channel, blocking=True).send(None)
+    except StopIteration as returned:
+        outcome: Outcome = returned.value
+        return outcome
+    raise AssertionError("a blocking job never suspends")
+
+
+async def run_job(dag: "DAG", job: Job, channel: Channel, *, blocking: bool = False) -> Outcome:
+    """Run it in a `contextvars.Context` of its own, as a new asyncio task does."""
+    context = dag.context_class(dag, job, channel)
+    running.set(context)
+    try:
+        if job.callback:
+            return await _call_back(context, blocking)
+        context.operator = dag.task_dict.get(job.task_id) or dag.get_task(job.task_id)
+        task = context.operator.copy_for(context)
+        if job.wait:
+            kwargs = codec.decode(job.wait.kwargs or "{}")
+            value = getattr(task, job.wait.method)(context, event=_event(job), **kwargs)
+        else:
+            if (
+                task.on_execute_callback
+                or task.pre_execute_hook
+                or type(task).pre_execute is not _NO_PRE_EXECUTE
+            ):
+                await _before(task, context, blocking)
+            value = task.execute(context)
+        if isawaitable(value):
+            value = channel.block_on(value) if blocking else await value
+        if task.post_execute_hook or type(task).post_execute is not _NO_POST_EXECUTE:
+            await _after(task, context, value, blocking)
+        return _success(task, context, value)
+    except Suspend as suspension:
+        return Deferred(suspension.wait, suspension.memo)
+    except AirflowSkipException as skip:
+        return Skipped(codec.storable_text(str(skip))[:_MAX_ERROR_CHARS])
+    except BaseException as error:  # even SystemExit or a stray CancelledError is only this try's failure
+        return failure_of(error)
+
+
+def failure_of(error: BaseException) -> Failed:
+    summary = (
+        "".join(traceback.format_exception_only(error)).strip().removeprefix(f"{type(error).__module__}.")
+    )
+    own_frames = error.__traceback__
+    while (
+        own_frames and own_frames.tb_next and own_frames.tb_frame.f_globals.get("__package__") == __package__
+    ):
+        own_frames = own_frames.tb_next
+    trace = "".join(traceback.format_exception(type(error), error, own_frames))
+    return Failed(
+        codec.storable_text(summary[:_MAX_ERROR_CHARS]),
+        codec.storable_text(trace[-_MAX_TRACEBACK_CHARS:]),
+        final=isinstance(error, AirflowFailException),
+        exception=error,
+    )
+
+
+_NO_PRE_EXECUTE = BaseOperator.pre_execute
+_NO_POST_EXECUTE = BaseOperator.post_execute
+
+
+def _event(job: Job) -> Any:
+    return codec.decode(job.wake.event) if job.wake and job.wake.event else None
+
+
+def _success(task: BaseOperator, context: Context, value: Any) -> Succeeded:
+    if value is None or not task.do_xcom_push:
+        return Succeeded("", None, context.skips)
+    result = context.encode(value, "The task's result")
+    if task.multiple_outputs:
+        if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+            raise InvalidInput(
+                f"Task {task.task_id!r} has multiple outputs, so it must return a dict with string keys, not "
+                f"{value!r:.80}. Return one, or set multiple_outputs=False."
+            )
+        for key, item in value.items():
+            context["ti"].xcom_push(key, item)
+    return Succeeded(result, codec.mappable_size(value), context.skips)
+
+
+async def _call(function: Callable[..., Any], *args: Any, channel: Channel, blocking: bool) -> None:
+    """Call a hook, sync or async, without blocking the loop."""
+    direct = blocking or is_async_callable(function)
+    value: Awaitable[Any] | None = (
+        function(*args) if direct else await channel.in_thread(partial(function, *args))
+    )
+    if isawaitable(value):
+        channel.block_on(value) if blocking else await value
+
+
+async def _before(task: BaseOperator, context: Context, blocking: bool) -> None:
+    call = partial(_call, channel=context.channel, blocking=blocking)
+    for hook in as_list(task.pre_execute_hook):
+        await call(hook, context)
+    if type(task).pre_execute is not _NO_PRE_EXECUTE:
+        await call(task.pre_execute, context)
+    for callback in as_list(task.on_execute_callback):
+        try:
+            await call(callback, context)
+        except Exception:
+            task.log.exception("on_execute_callback of task %r failed", task.task_id)
+
+
+async def _after(task: BaseOperator, context: Context, result: Any, blocking: bool) -> None:
+    overridden = [task.post_execute] if type(task).post_execute is not _NO_POST_EXECUTE else []
+    for hook in as_list(task.post_execute_hook) + overridden:
+        await _call(hook, context, result, channel=context.channel, blocking=blocking)
+
+
+async def _call_back(context: Context, blocking: bool) -> Outcome:
+    """Call every callback of one kind. One that fails does not keep the next from being called."""
+    job = context.job
+    owner: Any = context.dag
+    if job.task_id:
+        owner = context.operator = context.dag.get_task(job.task_id)
+        with suppress(Exception):  # rendering may be just what failed
+            owner = owner.copy_for(context)
+        if job.callback in ("failure", "retry"):
+            kind = AirflowTaskTimeout if job.reason.startswith("AirflowTaskTimeout") else TaskError
+            context["exception"] = job.memo if isinstance(job.memo, BaseException) else kind(job.reason)
+    context["reason"] = job.reason
+    outcome: Outcome = Succeeded()
+    for callback in as_list(getattr(owner, f"on_{job.callback}_callback")):
+        try:
+            await _call(callback, context, channel=context.channel, blocking=blocking)
+        except (Exception, SystemExit) as error:
+            outcome = failure_of(error)
+    return outcome

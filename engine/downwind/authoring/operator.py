@@ -1,0 +1,334 @@
+"""BaseOperator: one task of a DAG."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import timedelta
+from functools import wraps
+from inspect import iscoroutinefunction
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, Unpack
+
+from downwind.authoring.defaults import keyword_names, with_defaults
+from downwind.authoring.groups import TaskGroup, group_for
+from downwind.authoring.lazy import TaskOutput, outputs_in
+from downwind.authoring.options import TASK_CHECKS, Check, Hooks, TaskOptions, as_list, checked
+from downwind.authoring.params import Params
+from downwind.authoring.scope import settle
+from downwind.authoring.wiring import Wirable
+from downwind.core.errors import DagError
+from downwind.core.names import check_id
+from downwind.core.plan import DEFAULT_POOL
+from downwind.core.states import TriggerRule, WeightRule
+
+if TYPE_CHECKING:
+    from downwind.authoring.context import Context
+    from downwind.authoring.dag import DAG
+    from downwind.authoring.expansion import Expansion
+    from downwind.authoring.mapped import OperatorPartial
+
+PLACEMENT = ("dag", "task_group", "default_args", "params")
+_HOOK_ATTRIBUTES = {"pre_execute": "pre_execute_hook", "post_execute": "post_execute_hook"}
+
+
+def _callable_from_blocking_code(execute: Callable[..., Any]) -> Callable[..., Any]:
+    """So that a plain `def execute` can call an async `super().execute(context)` and get its result."""
+
+    @wraps(execute)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return settle(execute(*args, **kwargs))
+
+    wrapper.awaitable = True  # type: ignore[attr-defined]
+    return wrapper
+
+
+class BaseOperator(Wirable):
+    """Subclass it and write `execute`. An `async def` runs on the event loop, a `def` in a thread.
+
+    Each try runs on its own shallow copy, whose `template_fields` have been rendered.
+    """
+
+    template_fields: Sequence[str] = ()
+    template_ext: Sequence[str] = ()
+    """A template field that ends in one of these names a template file."""
+    checks: ClassVar[Mapping[str, Check]] = TASK_CHECKS
+
+    # Defaults live on the class, which keeps instances small and each try's copy cheap.
+    trigger_rule = TriggerRule.ALL_SUCCESS
+    retries = 0
+    retry_delay = timedelta(minutes=5)
+    retry_exponential_backoff: bool | float = False
+    max_retry_delay: timedelta | None = None
+    execution_timeout: timedelta | None = None
+    on_interrupt: Literal["retry", "fail"] = "retry"
+    executor: str | None = None
+    pool = DEFAULT_POOL
+    pool_slots = 1
+    priority_weight = 1
+    weight_rule = WeightRule.DOWNSTREAM
+    max_active_tis_per_dag: int | None = None
+    max_active_tis_per_dagrun: int | None = None
+    do_xcom_push = True
+    multiple_outputs: bool | None = False
+    on_execute_callback: Hooks = None
+    on_success_callback: Hooks = None
+    on_failure_callback: Hooks = None
+    on_retry_callback: Hooks = None
+    on_skipped_callback: Hooks = None
+    pre_execute_hook: Hooks = None
+    post_execute_hook: Callable[[Any, Any], object] | None = None
+    owner = ""
+    task_display_name: str | None = None
+    doc: str | None = None
+    doc_md: str | None = None
+
+    is_setup = False
+    is_teardown = False
+    on_failure_fail_dagrun = False
+    is_branch = False
+    """It may skip tasks downstream."""
+    expansion: "Expansion | None" = None
+    map_scope = ""
+    """The id of the mapped group that it is in."""
+    task_group: TaskGroup | None = None
+
+    _inherited: dict[str, Any]
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if isinstance(cls.template_fields, str):
+            cls.template_fields = (cls.template_fields,)
+        if "__init__" in vars(cls):
+            cls.__init__ = with_defaults(cls.__init__)  # type: ignore[method-assign]
+        if iscoroutinefunction(vars(cls).get("execute")):
+            cls.execute = _callable_from_blocking_code(cls.execute)  # type: ignore[method-assign]
+
+    @with_defaults
+    def __init__(self, task_id: str, **options: Unpack[TaskOptions]) -> None:
+        check_id("A task's id", task_id)
+        group = group_for(options.get("dag"), options.get("task_group"))
+        self.task_id = group.child_id(task_id) if group else task_id
+        self.upstream_task_ids: set[str] = set()
+        self.downstream_task_ids: set[str] = set()
+        self.params = Params({**(self._inherited.get("params") or {}), **(options.get("params") or {})})
+        inherited = {name: value for name, value in self._inherited.items() if name in self.checks}
+        self.configure({**inherited, **options})
+        if group:
+            self._join(group)
+
+    def __repr__(self) -> str:
+        return f"<Task({self.operator_name}): {getattr(self, 'task_id', '?')}>"
+
+    def configure(self, options: Mapping[str, Any]) -> None:
+        for name, value in options.items():
+            if name not in PLACEMENT:
+                own = () if name in self.checks else self.argument_names()
+                value = checked(f"Task {self.task_id!r}", name, value, self.checks, own)
+                setattr(self, _HOOK_ATTRIBUTES.get(name, name), value)
+
+    @classmethod
+    def argument_names(cls) -> list[str]:
+        """The keywords that the class takes beyond those of every task."""
+        inits = [vars(base)["__init__"] for base in cls.__mro__[:-1] if "__init__" in vars(base)]
+        return [name for init in inits for name in keyword_names(init)[1:]]
+
+    @classmethod
+    def partial(cls, *, task_id: str, **kwargs: Any) -> "OperatorPartial":
+        """Fix some arguments, and then map the task over the others with `expand` or `expand_kwargs`."""
+        from downwind.authoring.mapped import OperatorPartial
+
+        return OperatorPartial(cls, task_id, kwargs)
+
+    # Running
+
+    def execute(self, context: "Context") -> Any:
+        """Do the work. What it returns is the task's result."""
+        raise NotImplementedError(f"{type(self).__name__} needs an execute(self, context) method.")
+
+    def pre_execute(self, context: "Context") -> Any:
+        """Called just before `execute`."""
+
+    def post_execute(self, context: "Context", result: Any = None) -> Any:
+        """Called just after `execute` has succeeded."""
+
+    @property
+    def is_async(self) -> bool:
+        """Whether it can run on the event loop."""
+        return hasattr(self.execute, "awaitable") or iscoroutinefunction(self.execute)
+
+    @property
+    def is_empty(self) -> bool:
+        return False
+
+    @property
+    def operator_name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def log(self) -> logging.Logger:
+        return logging.getLogger("downwind.task")
+
+    def copy_for(self, context: "Context") -> "BaseOperator":
+        """The copy that one try runs on."""
+        copy = object.__new__(type(self))
+        copy.__dict__ = self.__dict__.copy()
+        context.operator = copy
+        if self.template_fields:
+            copy.render_template_fields(context)
+        return copy
+
+    def render_template_fields(self, context: "Context") -> None:
+        for name in self.template_fields:
+            self.render_field(name, context)
+
+    def render_field(self, name: str, context: "Context") -> None:
+        setattr(self, name, self.render_template(getattr(self, name), context))
+
+    def render_template(self, content: Any, context: "Context") -> Any:
+        return context.dag.renderer.render(content, context, self.template_ext)
+
+    # Its place in the DAG
+
+    @property
+    def dag(self) -> "DAG":
+        if self.task_group is None:
+            raise DagError(
+                f"Task {self.task_id!r} is in no DAG. Create it in a `with DAG(...)` block, or pass dag=."
+            )
+        return self.task_group.dag
+
+    @dag.setter
+    def dag(self, dag: "DAG") -> None:
+        if self.task_group is None:
+            self._join(dag.task_group)
+        elif self.dag is not dag:
+            raise DagError(
+                f"Task {self.task_id!r} is in DAG {self.dag_id!r}, so it cannot join {dag.dag_id!r}."
+            )
+
+    @property
+    def dag_id(self) -> str:
+        return self.dag.dag_id
+
+    @property
+    def output(self) -> TaskOutput[Any]:
+        return TaskOutput(self)
+
+    @property
+    def is_mapped(self) -> bool:
+        return bool(self.expansion or self.map_scope)
+
+    @property
+    def roots(self) -> Sequence["BaseOperator"]:
+        return (self,)
+
+    leaves = roots
+
+    @property
+    def upstream_list(self) -> list["BaseOperator"]:
+        return [self.dag.task_dict[task_id] for task_id in sorted(self.upstream_task_ids)]
+
+    @property
+    def downstream_list(self) -> list["BaseOperator"]:
+        return [self.dag.task_dict[task_id] for task_id in sorted(self.downstream_task_ids)]
+
+    def get_flat_relative_ids(self, *, upstream: bool = False) -> set[str]:
+        """Every task after this one or, with `upstream`, before it."""
+        found: set[str] = set()
+        queue: list[BaseOperator] = [self]
+        while queue:
+            task = queue.pop()
+            new = (task.upstream_task_ids if upstream else task.downstream_task_ids) - found
+            found |= new
+            queue += [self.dag.task_dict[task_id] for task_id in new]
+        return found
+
+    def add_edge(self, child: "BaseOperator", label: str | None = None) -> None:
+        if self.task_group is None:
+            self.dag = child.dag
+        child.dag = self.dag
+        self.downstream_task_ids.add(child.task_id)
+        child.upstream_task_ids.add(self.task_id)
+        if label:
+            self.dag.edge_labels[self.task_id, child.task_id] = label
+
+    def inputs(self) -> Iterator[TaskOutput[Any]]:
+        """The XComs that its arguments refer to."""
+        return outputs_in([self.expansion, *(getattr(self, name, None) for name in self.template_fields)])
+
+    def wire_inputs(self) -> None:
+        for output in self.inputs():
+            output.operator.add_edge(self)
+
+    def map_over(self, expansion: "Expansion") -> None:
+        if self.map_scope:
+            raise DagError(
+                f"Task {self.task_id!r} is mapped inside the mapped group {self.map_scope!r}, and mapping "
+                "cannot be nested. Flatten the items into one list, or loop inside the task."
+            )
+        self.expansion = expansion
+        self.wire_inputs()
+
+    def _join(self, group: TaskGroup) -> None:
+        group.dag.claim_id(self.task_id)
+        self.task_group = group
+        group.dag.task_dict[self.task_id] = group.children[self.task_id] = self
+        if mapped_group := group.mapped_group:
+            self.map_scope = mapped_group.group_id
+
+    # Setup and teardown
+
+    def as_setup(self) -> Self:
+        self.is_setup = True
+        return self
+
+    def as_teardown(self, *, setups: Any = None, on_failure_fail_dagrun: bool | None = None) -> Self:
+        """It then runs once its upstreams are done, however they ended, if one of its setups succeeded."""
+        self.is_teardown = True
+        self.trigger_rule = TriggerRule.ALL_DONE_SETUP_SUCCESS
+        if on_failure_fail_dagrun is not None:
+            self.on_failure_fail_dagrun = on_failure_fail_dagrun
+        for setup in as_list(setups):
+            setup.as_setup() >> self
+        return self
+
+    def __enter__(self) -> Self:
+        """Tasks that are created in the block run after this teardown's setups and before the teardown."""
+        if not (self.is_setup or self.is_teardown):
+            raise DagError(
+                f"Task {self.task_id!r} is neither a setup nor a teardown, so `with` cannot take it."
+            )
+        self._tasks_before_block = len(self.dag.task_dict)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        setups = [self] if self.is_setup else [task for task in self.upstream_list if task.is_setup]
+        teardowns = (
+            [self] if self.is_teardown else [task for task in self.downstream_list if task.is_teardown]
+        )
+        inside = {task.task_id: task for task in self.dag.tasks[self._tasks_before_block :]}
+        for task in inside.values():
+            if inside.keys().isdisjoint(task.upstream_task_ids):
+                task.set_upstream(setups)
+            if inside.keys().isdisjoint(task.downstream_task_ids):
+                task.set_downstream(teardowns)
+
+
+class EmptyOperator(BaseOperator):
+    """Does nothing. It succeeds at once, without taking a slot."""
+
+    async def execute(self, context: "Context") -> None:
+        pass
+
+    @property
+    def is_empty(self) -> bool:
+        kind = type(self)
+        overridden = (kind.execute, kind.pre_execute, kind.post_execute) != _EMPTY_METHODS
+        hooks = (
+            self.on_execute_callback,
+            self.on_success_callback,
+            self.pre_execute_hook,
+            self.post_execute_hook,
+        )
+        return not overridden and not any(hooks)
+
+
+_EMPTY_METHODS = (EmptyOperator.execute, EmptyOperator.pre_execute, EmptyOperator.post_execute)

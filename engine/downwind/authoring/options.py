@@ -1,0 +1,151 @@
+"""The arguments that every task takes, and how they are checked."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+from downwind.authoring.dates import to_seconds
+from downwind.core.errors import DagError, suggest
+from downwind.core.states import TriggerRule, WeightRule
+
+if TYPE_CHECKING:
+    from downwind.authoring.dag import DAG
+    from downwind.authoring.groups import TaskGroup
+
+Hook = Callable[[Any], object]
+Hooks = Hook | Sequence[Hook] | None
+Duration = timedelta | float
+Check = Callable[[Any], Any]
+"""Gives the value in its usual form, or raises a ValueError that says what was expected."""
+
+
+class TaskOptions(TypedDict, total=False):
+    dag: "DAG | None"
+    task_group: "TaskGroup | None"
+    default_args: Mapping[str, Any] | None
+    params: Mapping[str, Any] | None
+
+    trigger_rule: TriggerRule | str
+    retries: int | None
+    retry_delay: Duration
+    retry_exponential_backoff: bool | float
+    max_retry_delay: Duration | None
+    execution_timeout: Duration | None
+    on_interrupt: Literal["retry", "fail"]
+
+    executor: str | None
+    pool: str | None
+    pool_slots: int
+    priority_weight: int
+    weight_rule: WeightRule | str
+    max_active_tis_per_dag: int | None
+    max_active_tis_per_dagrun: int | None
+
+    do_xcom_push: bool
+    multiple_outputs: bool | None
+
+    on_execute_callback: Hooks
+    on_success_callback: Hooks
+    on_failure_callback: Hooks
+    on_retry_callback: Hooks
+    on_skipped_callback: Hooks
+    pre_execute: Hook | None
+    post_execute: Callable[[Any, Any], object] | None
+
+    owner: str
+    task_display_name: str | None
+    doc: str | None
+    doc_md: str | None
+
+
+def whole(minimum: int | None = None) -> Check:
+    def check(value: Any) -> int:
+        if type(value) is not int or (minimum is not None and value < minimum):
+            raise ValueError("a whole number" + ("" if minimum is None else f" from {minimum} up"))
+        return value
+
+    return check
+
+
+def optional(check: Check) -> Check:
+    return lambda value: None if value is None else check(value)
+
+
+def of_type(kind: Any, described: str) -> Check:
+    def check(value: Any) -> Any:
+        if not isinstance(value, kind):
+            raise ValueError(described)
+        return value
+
+    return check
+
+
+def one_of(choices: type[StrEnum] | tuple[str, ...]) -> Check:
+    by_value = {str(choice): choice for choice in choices}
+
+    def check(value: Any) -> Any:
+        if not isinstance(value, str) or value not in by_value:
+            raise ValueError(f"one of {', '.join(by_value)}")
+        return by_value[value]
+
+    return check
+
+
+def duration(value: Any) -> timedelta:
+    return timedelta(seconds=to_seconds(value))
+
+
+def hooks(value: Any) -> Any:
+    if not all(map(callable, as_list(value))):
+        raise ValueError("a function or a list of functions")
+    return value
+
+
+def as_list(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _backoff(value: Any) -> Any:
+    if not isinstance(value, int | float) or (value and not value >= 1):
+        raise ValueError("True, False or a multiplier from 1 up")
+    return value
+
+
+text = of_type(str, "a string")
+flag = of_type(bool, "True or False")
+
+TASK_CHECKS: dict[str, Check] = {
+    "trigger_rule": one_of(TriggerRule),
+    "retries": lambda value: whole(0)(value or 0),
+    "retry_delay": duration,
+    "retry_exponential_backoff": _backoff,
+    "max_retry_delay": optional(duration),
+    "execution_timeout": optional(duration),
+    "on_interrupt": one_of(("retry", "fail")),
+    "executor": optional(text),
+    "pool": lambda value: text(value or "default_pool"),
+    "pool_slots": whole(1),
+    "priority_weight": whole(),
+    "weight_rule": one_of(WeightRule),
+    "max_active_tis_per_dag": optional(whole(1)),
+    "max_active_tis_per_dagrun": optional(whole(1)),
+    "do_xcom_push": flag,
+    "multiple_outputs": optional(flag),
+    **{f"on_{kind}_callback": hooks for kind in ("execute", "success", "failure", "retry", "skipped")},
+    "pre_execute": hooks,
+    "post_execute": hooks,
+    "owner": text,
+    **dict.fromkeys(("task_display_name", "doc", "doc_md"), optional(text)),
+}
+
+
+def checked(
+    owner: str, name: str, value: Any, checks: Mapping[str, Check], also_known: Sequence[str] = ()
+) -> Any:
+    if name not in checks:
+        raise DagError(f"{owner} has an unknown argument {name!r}. {suggest(name, [*also_known, *checks])}")
+    try:
+        return checks[name](value)
+    except (ValueError, OverflowError) as expected:
+        raise DagError(f"{owner} has {name}={value!r:.80}, but {name} must be {expected}.") from None

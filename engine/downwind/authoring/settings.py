@@ -1,0 +1,153 @@
+"""Variables and Connections as tasks see them."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+
+from downwind.authoring.scope import get_current_context, running
+from downwind.core.errors import InvalidInput, NotFound
+
+_MISSING: Any = object()
+_ENVIRONMENT_WORDS = {"variable": "VAR", "connection": "CONN"}
+
+
+def from_environment(kind: str, name: str) -> str | None:
+    suffix = f"_{_ENVIRONMENT_WORDS[kind]}_{name.upper()}"
+    return os.environ.get(f"DOWNWIND{suffix}", os.environ.get(f"AIRFLOW{suffix}"))
+
+
+def _not_found(kind: str, name: str) -> NotFound:
+    return NotFound(
+        f"The {kind} {name!r} is not defined. Set DOWNWIND_{_ENVIRONMENT_WORDS[kind]}_{name.upper()} in the "
+        f"environment, or pass it in Engine({kind}s=...)."
+    )
+
+
+class Variable:
+    """Outside a task, as while a DAG file is imported, only the environment's variables are known."""
+
+    @staticmethod
+    def get(
+        key: str, default: Any = _MISSING, deserialize_json: bool = False, *, default_var: Any = _MISSING
+    ) -> Any:
+        context = running.get()
+        text = context.channel.variable(key) if context else from_environment("variable", key)
+        if text is None:
+            if default is _MISSING and default_var is _MISSING:
+                raise _not_found("variable", key)
+            return default_var if default is _MISSING else default
+        try:
+            return json.loads(text) if deserialize_json else text
+        except json.JSONDecodeError as error:
+            raise InvalidInput(f"The variable {key!r} is not JSON: {error}.") from None
+
+    @staticmethod
+    def set(key: str, value: Any, *, serialize_json: bool = False) -> None:
+        get_current_context().channel.set_variable(key, json.dumps(value) if serialize_json else str(value))
+
+    @staticmethod
+    def delete(key: str) -> None:
+        get_current_context().channel.set_variable(key, None)
+
+
+def variable_text(key: str, value: object) -> str:
+    try:
+        return value if isinstance(value, str) else json.dumps(value)
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"The variable {key!r} must be a string or JSON: {error}.") from None
+
+
+@dataclass
+class Connection:
+    conn_id: str = ""
+    conn_type: str | None = None
+    host: str | None = None
+    port: int | None = None
+    schema: str | None = None
+    login: str | None = None
+    password: str | None = field(default=None, repr=False)
+    extra: str | Mapping[str, Any] | None = field(default=None, repr=False)
+    description: str | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.extra, Mapping):
+            self.extra = json.dumps(dict(self.extra))
+        if self.port is not None:
+            self.port = int(self.port)
+
+    @classmethod
+    def get(cls, conn_id: str) -> "Connection":
+        context = running.get()
+        text = context.channel.connection(conn_id) if context else from_environment("connection", conn_id)
+        if text is None:
+            raise _not_found("connection", conn_id)
+        return cls.parse(conn_id, text)
+
+    @classmethod
+    def parse(cls, conn_id: str, text: str) -> "Connection":
+        """Read Airflow's JSON or URI form."""
+        try:
+            fields = json.loads(text) if text.lstrip().startswith("{") else _uri_fields(text.strip())
+            return cls(**{**fields, "conn_id": conn_id})
+        except (TypeError, ValueError):
+            # The cause is left out, because it may quote the password.
+            raise InvalidInput(
+                f"The connection {conn_id!r} must be a URI such as type://login:password@host:port/schema, "
+                f"percent-encoded, or JSON with these keys: {', '.join(asdict(cls()))}."
+            ) from None
+
+    @property
+    def extra_dejson(self) -> dict[str, Any]:
+        extra: dict[str, Any] = json.loads(self.extra) if isinstance(self.extra, str) and self.extra else {}
+        return extra
+
+    def get_uri(self) -> str:
+        protocol, _, host = (self.host or "").rpartition("://")
+        scheme = (self.conn_type or "").replace("_", "-") + "://" + (f"{protocol}://" if protocol else "")
+        password = "" if self.password is None else f":{quote(self.password, safe='')}"
+        user = f"{quote(self.login or '', safe='')}{password}@" if self.login or password else ""
+        address = quote(host, safe="") + (f":{self.port}" if self.port else "")
+        path = f"/{quote(self.schema, safe='')}" if self.schema else ""
+        extra = self.extra_dejson
+        flat = all(isinstance(value, str) for value in extra.values())
+        query = urlencode(extra if flat else {"__extra__": self.extra})
+        return scheme + user + address + path + (f"{'' if path else '/'}?{query}" if query else "")
+
+
+def _uri_fields(uri: str) -> dict[str, Any]:
+    conn_type, separator, rest = uri.partition("://")
+    if not separator:
+        raise ValueError
+    protocol, nested, inner = rest.partition("://")  # as in http://https://host
+    has_protocol = nested and protocol.isalnum()
+    parts = urlsplit(f"//{inner if has_protocol else rest}")
+    host = (
+        unquote(parts.hostname or "") if "%" not in parts.netloc else unquote(_host_as_written(parts.netloc))
+    )
+    query = dict(parse_qsl(parts.query, keep_blank_values=True))
+    return {
+        "conn_type": "postgres" if conn_type == "postgresql" else conn_type.replace("-", "_"),
+        "host": f"{protocol}://{host}" if has_protocol else host,
+        "port": parts.port,
+        "schema": unquote(parts.path[1:]),
+        "login": parts.username and unquote(parts.username),
+        "password": parts.password and unquote(parts.password),
+        "extra": query.get("__extra__", query or None),
+    }
+
+
+def _host_as_written(netloc: str) -> str:
+    """An encoded host may be a path, whose case matters."""
+    return netloc.rpartition("@")[2].partition(":")[0]
+
+
+def connection_text(conn_id: str, connection: Connection | Mapping[str, Any] | str) -> str:
+    if not isinstance(connection, str):
+        connection = json.dumps(
+            asdict(connection) if isinstance(connection, Connection) else dict(connection)
+        )
+    Connection.parse(conn_id, connection)
+    return connection

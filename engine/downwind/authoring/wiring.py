@@ -1,0 +1,118 @@
+"""Ways to say that one task comes before another."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from downwind.core.errors import DagError
+
+if TYPE_CHECKING:
+    from downwind.authoring.operator import BaseOperator
+
+W = TypeVar("W", bound="Wirable | Sequence[Wirable]")
+
+
+class Wirable:
+    """Anything that `>>` takes: a task, a task's output, a group or a label."""
+
+    @property
+    def roots(self) -> Sequence["BaseOperator"]:
+        """Where edges that come in end."""
+        raise NotImplementedError
+
+    @property
+    def leaves(self) -> Sequence["BaseOperator"]:
+        """Where edges that go out start."""
+        raise NotImplementedError
+
+    def set_downstream(
+        self, others: "Wirable | Sequence[Wirable]", edge_modifier: "Label | None" = None
+    ) -> None:
+        _connect(self, others, edge_modifier)
+
+    def set_upstream(
+        self, others: "Wirable | Sequence[Wirable]", edge_modifier: "Label | None" = None
+    ) -> None:
+        _connect(others, self, edge_modifier)
+
+    def __rshift__(self, others: W) -> W:
+        self.set_downstream(others)
+        return others
+
+    def __lshift__(self, others: W) -> W:
+        self.set_upstream(others)
+        return others
+
+    def __rrshift__(self, others: "Sequence[Wirable]") -> Self:
+        self.set_upstream(others)
+        return self
+
+    def __rlshift__(self, others: "Sequence[Wirable]") -> Self:
+        self.set_downstream(others)
+        return self
+
+
+class Label(Wirable):
+    """Names the edges that pass through it: `a >> Label("on error") >> b`."""
+
+    def __init__(self, label: str) -> None:
+        self.label = label
+        self.before: list[Wirable] = []
+        self.after: list[Wirable] = []
+
+
+def _each(things: object) -> list[Wirable]:
+    listed: list[Any] = (
+        list(things) if isinstance(things, Iterable) and not isinstance(things, Wirable | str) else [things]
+    )
+    for thing in listed:
+        if not isinstance(thing, Wirable):
+            hint = " Call it first: `my_task()`." if callable(thing) else ""
+            raise DagError(
+                f"Only tasks, their outputs, groups and labels can be wired, not {thing!r:.80}.{hint}"
+            )
+    return listed
+
+
+def _connect(upstreams: object, downstreams: object, label: Label | None = None) -> None:
+    later = _each(downstreams)
+    for upstream in _each(upstreams):
+        for downstream in later:
+            if isinstance(downstream, Label):
+                downstream.before.append(upstream)
+                _connect(upstream, downstream.after, downstream)
+            elif isinstance(upstream, Label):
+                upstream.after.append(downstream)
+                _connect(upstream.before, downstream, upstream)
+            else:
+                # Both are read first, as an edge between a group and its own member changes them.
+                parents, children = upstream.leaves, downstream.roots
+                for parent in parents:
+                    for child in children:
+                        parent.add_edge(child, label.label if label else None)
+
+
+def chain(*steps: "Wirable | Sequence[Wirable]") -> None:
+    """Wire steps in order. Two lists in a row are wired item by item."""
+    for upstream, downstream in pairwise(steps):
+        if isinstance(upstream, Wirable) or isinstance(downstream, Wirable):
+            _connect(upstream, downstream)
+            continue
+        parents, children = _each(upstream), _each(downstream)
+        if len(parents) != len(children):
+            raise DagError(
+                f"chain() wires two lists item by item, but these have {len(parents)} and {len(children)} "
+                "items. To wire each to each, use chain_linear()."
+            )
+        for parent, child in zip(parents, children, strict=True):
+            _connect(parent, child)
+
+
+def chain_linear(*steps: "Wirable | Sequence[Wirable]") -> None:
+    """Wire everything in each step to everything in the next."""
+    for upstream, downstream in pairwise(steps):
+        _connect(upstream, downstream)
+
+
+def cross_downstream(from_tasks: Sequence[Wirable], to_tasks: "Wirable | Sequence[Wirable]") -> None:
+    _connect(from_tasks, to_tasks)

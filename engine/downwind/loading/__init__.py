@@ -1,0 +1,1 @@
+"""Finds DAGs in files and folders."""
