@@ -1,0 +1,96 @@
+"""Airflow's DAGs, sensors, schedules and repair tools as an async Python library."""
+
+from downwind.authoring.context import Context, DagRun, TaskInstance
+from downwind.authoring.dag import DAG
+from downwind.authoring.decorators import Task, dag, setup, task, task_group, teardown
+from downwind.authoring.exceptions import (
+    AirflowException,
+    AirflowFailException,
+    AirflowSkipException,
+    AirflowTaskTimeout,
+)
+from downwind.authoring.groups import TaskGroup
+from downwind.authoring.lazy import XComArg
+from downwind.authoring.operator import BaseOperator, EmptyOperator
+from downwind.authoring.params import Param
+from downwind.authoring.python import (
+    BaseBranchOperator,
+    BranchPythonOperator,
+    PythonOperator,
+    ShortCircuitOperator,
+)
+from downwind.authoring.scope import get_current_context
+from downwind.authoring.settings import Connection, Variable
+from downwind.authoring.wiring import Label, chain, chain_linear, cross_downstream
+from downwind.core.errors import (
+    Conflict,
+    DagError,
+    DownwindError,
+    EngineStopped,
+    InvalidInput,
+    NotFound,
+    ParamValidationError,
+    StoreError,
+    TaskError,
+    UnstorableValue,
+)
+from downwind.core.limits import Pool
+from downwind.core.states import RunState, TaskState, TriggerRule, WeightRule
+from downwind.runtime.client import RunHandle
+from downwind.runtime.engine import Engine
+from downwind.runtime.monitor import Stats
+from downwind.runtime.reports import RunReport, TaskReport, Try
+
+__all__ = [
+    "DAG",
+    "AirflowException",
+    "AirflowFailException",
+    "AirflowSkipException",
+    "AirflowTaskTimeout",
+    "BaseBranchOperator",
+    "BaseOperator",
+    "BranchPythonOperator",
+    "Conflict",
+    "Connection",
+    "Context",
+    "DagError",
+    "DagRun",
+    "DownwindError",
+    "EmptyOperator",
+    "Engine",
+    "EngineStopped",
+    "InvalidInput",
+    "Label",
+    "NotFound",
+    "Param",
+    "ParamValidationError",
+    "Pool",
+    "PythonOperator",
+    "RunHandle",
+    "RunReport",
+    "RunState",
+    "ShortCircuitOperator",
+    "Stats",
+    "StoreError",
+    "Task",
+    "TaskError",
+    "TaskGroup",
+    "TaskInstance",
+    "TaskReport",
+    "TaskState",
+    "TriggerRule",
+    "Try",
+    "UnstorableValue",
+    "Variable",
+    "WeightRule",
+    "XComArg",
+    "chain",
+    "chain_linear",
+    "cross_downstream",
+    "dag",
+    "get_current_context",
+    "setup",
+    "task",
+    "task_group",
+    "teardown",
+]

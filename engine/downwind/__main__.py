@@ -1,0 +1,3 @@
+from downwind.cli import main
+
+main()

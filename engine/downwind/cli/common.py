@@ -1,0 +1,92 @@
+"""Options and process set-up that the commands share."""
+
+import gc
+import json
+import logging
+import os
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, TextIO
+
+import typer
+
+from downwind.core.errors import InvalidInput
+from downwind.core.limits import Pool
+
+DagPath = Annotated[Path, typer.Argument(metavar="PATH", help="A DAG file, or a folder of them.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+Pools = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--pool", metavar="NAME=SLOTS", help="Define a pool: db=4, or api=10/s for a rate. Repeatable."
+    ),
+]
+
+
+def own_the_process(log_level: int = logging.WARNING) -> None:
+    """Do what an embedded engine must leave to its host."""
+    gc.set_threshold(50_000, 20, 100)
+    logging.basicConfig(level=log_level, format="%(asctime)s %(levelname)s %(message)s", stream=_LiveStderr())
+
+
+class _LiveStderr:
+    """Follows `sys.stderr` when a progress display stands in for it."""
+
+    def write(self, text: str) -> int:
+        return sys.stderr.write(text)
+
+    def flush(self) -> None:
+        sys.stderr.flush()
+
+
+def reserve_stdout() -> TextIO:
+    """Send whatever DAG code and its children print to standard error, and give the real standard output."""
+    sys.stdout.flush()
+    reserved = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return reserved
+
+
+def print_json(value: object, file: TextIO) -> None:
+    print(json.dumps(value), file=file, flush=True)
+
+
+def parse_conf(text: str) -> dict[str, Any]:
+    try:
+        conf = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InvalidInput(
+            f'--conf is not JSON: {error}. Write it like this: --conf \'{{"name": "value"}}\''
+        ) from None
+    except RecursionError:
+        raise InvalidInput("--conf is nested too deeply. Flatten it.") from None
+    if not isinstance(conf, dict):
+        raise InvalidInput(f'--conf must be a JSON object, such as \'{{"name": "value"}}\', not {text[:80]}.')
+    return conf
+
+
+def parse_moment(text: str, option: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise InvalidInput(
+            f"{option} must be a date such as 2024-03-15 or 2024-03-15T06:30+01:00, not {text!r}."
+        ) from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def parse_pools(definitions: list[str] | None) -> dict[str, Pool]:
+    pools = {}
+    for definition in definitions or ():
+        name, _, size = definition.rpartition("=")
+        try:
+            if not name:
+                raise ValueError
+            pools[name] = Pool(rate=float(size[:-2])) if size.endswith("/s") else Pool(int(size))
+        except ValueError:
+            raise InvalidInput(
+                f"--pool takes NAME=SLOTS or NAME=RATE/s, such as db=4, not {definition!r}."
+            ) from None
+    return pools

@@ -1,0 +1,1 @@
+"""The asyncio shell around the core: it commits each batch of changes, and then acts on it."""

@@ -1,0 +1,136 @@
+"""One job while it runs, and the back-channel that it uses."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from downwind.core.errors import TaskError
+from downwind.core.plan import RETURN_KEY
+from downwind.core.records import Instance, Run
+from downwind.runtime.settings import SetSetting
+from downwind.runtime.xcoms import Pinned, members_of
+
+if TYPE_CHECKING:
+    from downwind.runtime.leader import Leader
+
+T = TypeVar("T")
+
+
+class Attempt:
+    """The `Channel` of a job. A callback's attempt has no instance to push for."""
+
+    __slots__ = ("_inner", "_leader", "_pinned", "_run", "begun", "instance", "stopping", "task")
+
+    def __init__(self, leader: "Leader", run: Run, instance: Instance | None) -> None:
+        self._leader = leader
+        self._run = run
+        self.instance = instance
+        self.task: asyncio.Task[None] | None = None
+        self.begun = self.stopping = False
+        self._pinned: Pinned | None = None
+        self._inner: asyncio.Task[Any] | None = None
+
+    @property
+    def resources(self) -> Mapping[str, Any]:
+        return self._leader.options.resources
+
+    def pull(self, task_id: str, key: str, map_index: int) -> str | None:
+        instance = self._run.instance(task_id, map_index)
+        return self._leader.xcoms.pull(instance, key, self._pinned) if instance else None
+
+    def pull_mapped(self, task_id: str, key: str) -> list[tuple[int, str]]:
+        head = self._run.instance(task_id)
+        return self._leader.xcoms.pull_mapped(head, key, self._pinned) if head else []
+
+    def size(self, task_id: str) -> int:
+        return len(self._items(task_id))
+
+    def item(self, task_id: str, index: int) -> str:
+        items = self._items(task_id)
+        item = items[index] if index < len(items) else None
+        if type(item) is int:
+            item = self.pull(task_id, RETURN_KEY, item)
+        if not isinstance(item, str):
+            raise TaskError(f"Task {task_id!r} no longer has an item {index}. Clear all of this mapped task.")
+        return item
+
+    def push(self, key: str, value: str) -> None:
+        if self._on_loop():
+            self._push(key, value)
+        else:
+            self._leader.launcher.loop.call_soon_threadsafe(self._push, key, value)
+
+    async def prefetch(self, task_id: str, key: str) -> None:
+        if head := self._run.instance(task_id):
+            await self._prefetch(members_of(head) or [head], key)
+
+    async def prefetch_inputs(self, reader: Instance) -> None:
+        for task_id, key in reader.node.spec.inputs:
+            head = self._run.instance(task_id)
+            if head is None:
+                continue
+            if not head.fan:
+                await self._prefetch([head], key)
+            elif reader.map_index < 0:
+                await self._prefetch(members_of(head), key)
+            elif member := self._run.instance(task_id, reader.map_index):
+                # Each of N mapped readers fetching all N values would be quadratic. Nearly always it
+                # wants the one at its own index, and any other is still there to pull.
+                await self._prefetch([member], key)
+
+    def variable(self, key: str) -> str | None:
+        return self._leader.settings.get("variable", key)
+
+    def connection(self, conn_id: str) -> str | None:
+        return self._leader.settings.get("connection", conn_id)
+
+    def set_variable(self, key: str, value: str | None) -> None:
+        if self._on_loop():
+            self._leader.settings.set("variable", key, value)  # committed no later than the task's end
+        else:
+            self.block_on(self._leader.execute(SetSetting("variable", key, value)))
+
+    def block_on(self, awaitable: Awaitable[T]) -> T:
+        if self._on_loop():
+            raise RuntimeError("This call would block the event loop. Await its async form instead.")
+        result: Future[T] = Future()
+
+        async def relay() -> None:
+            self._inner = asyncio.current_task()
+            if self.stopping and self._inner:
+                self._inner.cancel()
+            try:
+                result.set_result(await awaitable)
+            except BaseException as error:
+                result.set_exception(error)
+            finally:
+                self._inner = None
+
+        asyncio.run_coroutine_threadsafe(relay(), self._leader.launcher.loop)
+        return result.result()
+
+    def in_thread(self, function: Callable[[], T]) -> Any:
+        return self._leader.threads.run(function, self._cancel_inner)
+
+    def _cancel_inner(self) -> None:
+        if self._inner:
+            self._inner.cancel()
+
+    def _on_loop(self) -> bool:
+        return threading.get_ident() == self._leader.launcher.loop_thread
+
+    def _push(self, key: str, value: str) -> None:
+        if self.instance:
+            self._leader.machine.push(self.instance, key, value)
+            self._leader.writer.nudge()
+
+    def _items(self, task_id: str) -> list[str] | list[int]:
+        source = self._run.instance(task_id)
+        return self._leader.xcoms.items(source, self._pinned) if source else []
+
+    async def _prefetch(self, instances: list[Instance], key: str) -> None:
+        if self._pinned is None:
+            self._pinned = {}
+        await self._leader.xcoms.prefetch(instances, key, self._pinned)

@@ -1,0 +1,55 @@
+"""The DAGs that the engine has code for, and the stored versions that older runs still follow."""
+
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from downwind.core.errors import NotFound, suggest
+from downwind.core.graph import Graph
+from downwind.loading.source import DagSource
+from downwind.runtime.service import Service
+from downwind.store import rows
+from downwind.store.protocol import Insert, Query
+
+if TYPE_CHECKING:
+    from downwind.runtime.leader import Leader
+
+
+class Catalog(Service):
+    def __init__(self, leader: "Leader") -> None:
+        super().__init__(leader)
+        self.sources: dict[str, DagSource] = {}
+        self._graphs: WeakValueDictionary[str, Graph] = WeakValueDictionary()
+
+    def register(self, source: DagSource) -> None:
+        """Add a DAG, or replace it with a new version. A DAG that could never run is refused."""
+        plan = source.plan
+        self.leader.launcher.prepare_executors(plan)
+        row = rows.plan_row(plan)
+        graph = self._graphs.get(row[0]) or Graph(plan, row[0])
+        self.leader.machine.register(graph)
+        self._graphs[graph.version] = graph
+        self.sources[plan.dag_id] = source
+        self.leader.write(Insert(rows.PLANS, [row]))
+        self.leader.launcher.code_arrived(plan.dag_id)
+
+    def unregister(self, dag_id: str) -> None:
+        del self.sources[dag_id]
+        self.leader.machine.unregister(dag_id)
+
+    def source(self, dag_id: str) -> DagSource:
+        try:
+            return self.sources[dag_id]
+        except KeyError:
+            raise NotFound(f"There is no DAG {dag_id!r}. {suggest(dag_id, self.sources)}") from None
+
+    async def graphs(self, versions: set[str]) -> dict[str, Graph]:
+        graphs = {}
+        for version in versions:
+            graph = self._graphs.get(version)
+            if graph is None:
+                [[(text,)]] = await self.leader.read(
+                    Query("SELECT plan FROM plans WHERE version = ?", (version,))
+                )
+                graph = self._graphs.setdefault(version, Graph(rows.decode_plan(text), version))
+            graphs[version] = graph
+        return graphs

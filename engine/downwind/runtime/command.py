@@ -1,0 +1,23 @@
+"""Everything asked of an engine is a Command: plain data, so that it can cross a process boundary."""
+
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from downwind.runtime.leader import Leader
+
+R = TypeVar("R")
+
+
+class Command(Struct, Generic[R], tag=True):
+    changes_state: ClassVar[bool] = True
+    """If so, the reply is held back until the change is committed."""
+
+    async def apply(self, leader: "Leader") -> R:
+        """Do all awaiting first and all changing last, so that the change falls into one commit."""
+        raise NotImplementedError
+
+
+class Question(Command[R]):
+    changes_state: ClassVar[bool] = False

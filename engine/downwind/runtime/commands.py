@@ -1,0 +1,238 @@
+"""The commands and questions about one run."""
+
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from downwind.authoring.params import check_conf
+from downwind.core import repair
+from downwind.core.errors import Conflict, InvalidInput, TaskError
+from downwind.core.names import check_name
+from downwind.core.plan import RETURN_KEY
+from downwind.core.records import IN_XCOMS, Instance, RunInfo
+from downwind.core.states import FAILURES, REMOVED
+from downwind.runtime.command import Command, Question
+from downwind.runtime.reports import Snapshot, Try, moment
+from downwind.runtime.runs import no_such_run
+from downwind.store import codec, rows
+from downwind.store.protocol import Query
+
+if TYPE_CHECKING:
+    from downwind.runtime.leader import Leader
+
+InstanceId = tuple[str, int]
+"""A task id and a map index."""
+
+_OF_RUN = "run_key = (SELECT run_key FROM runs WHERE dag_id = ? AND run_id = ?)"
+
+
+class Trigger(Command[RunInfo]):
+    dag_id: str
+    conf: str = ""
+    run_id: str | None = None
+    logical_date: float | None = None
+
+    async def apply(self, leader: "Leader") -> RunInfo:
+        run_id = self.run_id
+        if run_id is None and self.logical_date is None:
+            return self._create(leader, None)
+        if run_id is None:
+            run_id = f"manual__{datetime.fromtimestamp(self.logical_date or 0, UTC).isoformat()}"
+        check_name("The run id", run_id, InvalidInput)
+        async with leader.runs.turn((self.dag_id, run_id)):
+            existing = await leader.runs.find(self.dag_id, run_id)
+            return self._same(existing) if existing else self._create(leader, run_id)
+
+    def _create(self, leader: "Leader", run_id: str | None) -> RunInfo:
+        plan = leader.catalog.source(self.dag_id).plan
+        if plan.params:
+            check_conf(plan, codec.to_plain(self.conf or "{}"))
+        now, date = leader.clock.now(), self.logical_date
+        info = RunInfo(
+            next(leader.runs.keys),
+            plan.dag_id,
+            run_id or leader.runs.new_run_id(now),
+            now,
+            now if date is None else date,
+            "manual",
+            self.conf,
+            date,
+            None if date is None else (date, date),
+        )
+        leader.machine.create_run(info)
+        return info
+
+    def _same(self, existing: RunInfo) -> RunInfo:
+        if existing.conf != self.conf and codec.decode(existing.conf or "{}") != codec.decode(
+            self.conf or "{}"
+        ):
+            difference = "conf"
+        elif self.logical_date not in (None, existing.logical_date):
+            difference = "logical date"
+        else:
+            return existing
+        raise Conflict(
+            f"DAG {self.dag_id!r} already has a run {existing.run_id!r}, with another {difference}. "
+            "Choose another run id, or clear that run to repeat it."
+        )
+
+
+class FindRun(Question[RunInfo]):
+    dag_id: str
+    run_id: str
+
+    async def apply(self, leader: "Leader") -> RunInfo:
+        check_name("The run id", self.run_id, InvalidInput)
+        check_name("The DAG id", self.dag_id, InvalidInput)
+        run = leader.machine.find_run(self.dag_id, self.run_id)
+        if run and run.batch > leader.writer.committed_batch:
+            await leader.writer.next_commit()
+        info = await leader.runs.find(self.dag_id, self.run_id)
+        if info is None:
+            raise no_such_run(self.dag_id, self.run_id)
+        return info
+
+
+class UnfinishedRuns(Question[list[RunInfo]]):
+    dag_id: str
+
+    async def apply(self, leader: "Leader") -> list[RunInfo]:
+        sql = f"SELECT {rows.columns(rows.RUNS)} FROM runs WHERE ended = 0 AND dag_id = ? ORDER BY run_key"
+        [found] = await leader.read(Query(sql, (self.dag_id,)))
+        return list(map(rows.run_info, found))
+
+
+class Report(Question[Snapshot]):
+    dag_id: str
+    run_id: str
+
+    async def apply(self, leader: "Leader") -> Snapshot:
+        return await leader.runs.snapshot(self.dag_id, self.run_id)
+
+
+class WaitForRun(Question[Snapshot]):
+    dag_id: str
+    run_id: str
+
+    async def apply(self, leader: "Leader") -> Snapshot:
+        return await leader.runs.wait(self.dag_id, self.run_id)
+
+
+class Result(Question[str | list[str] | None]):
+    """An XCom once its task has finished; for a mapped task, those of its members."""
+
+    dag_id: str
+    run_id: str
+    task_id: str
+    key: str
+    map_index: int | None
+
+    async def apply(self, leader: "Leader") -> str | list[str] | None:
+        check_name("The task id", self.task_id, InvalidInput)
+        check_name("The key", self.key, InvalidInput)
+        await leader.runs.wait_for_task(self.dag_id, self.run_id, self.task_id)
+        [found] = await leader.read(
+            Query(
+                "SELECT i.map_index, i.state, i.result, i.details, x.value FROM task_instances AS i "
+                "LEFT JOIN xcoms AS x ON (x.run_key, x.task_id, x.map_index, x.name) = "
+                f"(i.run_key, i.task_id, i.map_index, ?) WHERE i.{_OF_RUN} AND i.task_id = ? "
+                f"AND i.map_index BETWEEN ? AND ? AND i.state <> '{REMOVED}' ORDER BY i.map_index",
+                (self.key, self.dag_id, self.run_id, self.task_id, *self._indexes()),
+            )
+        )
+        if not found:
+            snapshot = await leader.runs.snapshot(self.dag_id, self.run_id)
+            [graph] = (await leader.catalog.graphs({snapshot.run[2]})).values()
+            graph.node(self.task_id)
+            raise TaskError(f"Task {self.task_id!r} has no instance at map index {self.map_index}.")
+        values = []
+        for map_index, state, result, details, value in found:
+            if state in FAILURES and self.key == RETURN_KEY:
+                where = f" at map index {map_index}" if map_index >= 0 else ""
+                why = rows.stored_details(details).error
+                raise TaskError(f"Task {self.task_id!r}{where} has no result: it is {state}. {why}".strip())
+            values.append(result if self.key == RETURN_KEY and result not in ("", IN_XCOMS) else value)
+        if self.map_index is None and found[0][0] >= 0:
+            return [value or "null" for value in values]
+        return values[0] or None
+
+    def _indexes(self) -> tuple[int, int]:
+        return (-1, 2**31) if self.map_index is None else (self.map_index, self.map_index)
+
+
+class ListTries(Question[list[Try]]):
+    dag_id: str
+    run_id: str
+    task_id: str
+    map_index: int
+
+    async def apply(self, leader: "Leader") -> list[Try]:
+        check_name("The task id", self.task_id, InvalidInput)
+        ours = f"WHERE {_OF_RUN} AND task_id = ? AND map_index = ?"
+        parameters = (self.dag_id, self.run_id, self.task_id, self.map_index)
+        version, current, earlier = await leader.read(
+            Query("SELECT version FROM runs WHERE dag_id = ? AND run_id = ?", parameters[:2]),
+            Query(
+                f"SELECT try_number, state, started, ended, '', '' FROM task_instances {ours} "
+                "AND started <> 0",
+                parameters,
+            ),
+            Query(
+                f"SELECT try_number, state, started, ended, error, traceback FROM tries {ours}", parameters
+            ),
+        )
+        if not version:
+            raise no_such_run(self.dag_id, self.run_id)
+        if not current and not earlier:
+            (await leader.catalog.graphs({version[0][0]}))[version[0][0]].node(self.task_id)
+        by_number = {row[0]: row for row in current + earlier}
+        return [
+            Try(self.task_id, self.map_index, number, state, moment(started), moment(ended), error, traceback)
+            for number, state, started, ended, error, traceback in sorted(by_number.values())
+        ]
+
+
+class Cancel(Command[None]):
+    dag_id: str
+    run_id: str
+
+    async def apply(self, leader: "Leader") -> None:
+        # A run that is not in memory has finished, and there is nothing left to cancel.
+        if run := leader.machine.find_run(self.dag_id, self.run_id):
+            leader.machine.cancel_run(run, leader.clock.now())
+
+
+class Clear(Command[list[InstanceId]]):
+    dag_id: str
+    run_id: str
+    task_ids: list[str] | None = None
+    downstream: bool = True
+    upstream: bool = False
+    only_failed: bool = False
+    map_indexes: list[int] | None = None
+    dry_run: bool = False
+
+    async def apply(self, leader: "Leader") -> list[InstanceId]:
+        run = await leader.runs.load(self.dag_id, self.run_id)
+        tasks = repair.tasks_to_clear(run, self.task_ids, downstream=self.downstream, upstream=self.upstream)
+        indexes = None if self.map_indexes is None else set(self.map_indexes)
+        chosen = list(repair.select(run, tasks, indexes, only_failed=self.only_failed))
+        if not self.dry_run and (chosen or not tasks <= run.graph.by_id.keys()):
+            repair.clear(leader.machine, run, chosen, leader.clock.now())
+        return _ids(chosen)
+
+
+class Mark(Command[list[InstanceId]]):
+    dag_id: str
+    run_id: str
+    task_ids: list[str]
+    state: str
+    map_indexes: list[int] | None = None
+
+    async def apply(self, leader: "Leader") -> list[InstanceId]:
+        run = await leader.runs.load(self.dag_id, self.run_id)
+        indexes = None if self.map_indexes is None else set(self.map_indexes)
+        return _ids(repair.mark(leader.machine, run, self.task_ids, self.state, leader.clock.now(), indexes))
+
+
+def _ids(instances: list[Instance]) -> list[InstanceId]:
+    return [(instance.node.task_id, instance.map_index) for instance in instances]

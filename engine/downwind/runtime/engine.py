@@ -1,0 +1,122 @@
+"""The Engine: what a program opens to run DAGs."""
+
+import os
+from collections.abc import Awaitable, Iterable, Mapping
+from typing import Any, Self, TypeVar
+
+from downwind.authoring.settings import Connection, connection_text, variable_text
+from downwind.core.errors import EngineStopped, InvalidInput
+from downwind.core.limits import Pool
+from downwind.loading.collect import DagInput, collect
+from downwind.runtime.client import Client, as_pool
+from downwind.runtime.clock import Clock, SystemClock
+from downwind.runtime.command import Command
+from downwind.runtime.executors import Executor
+from downwind.runtime.leader import Leader
+from downwind.runtime.options import Options
+from downwind.store.protocol import Store
+from downwind.store.sqlite import Durability, SQLiteStore
+from downwind.telemetry.log import EventLog
+from downwind.telemetry.metrics import Metrics
+
+R = TypeVar("R")
+
+STORE_ENTRY_POINTS = "downwind.stores"
+
+
+class Engine(Client):
+    """Runs DAGs on the current event loop, for as long as an `async with` block lasts.
+
+    Args:
+        store: A SQLite file, created if need be; a URL whose scheme a plugin serves; or a Store.
+        dags: DAG objects, files or folders.
+        pools: For each name, a number of slots or a `Pool`.
+        resources: The host's own objects, which tasks get as `resources`.
+        variables: Strings, or anything that is JSON.
+        connections: `Connection` objects, their fields, URIs or JSON.
+        executors: Executors by name, beside the installed ones.
+        max_coroutines: How many async bodies run at once.
+        max_threads: How many blocking bodies run at once.
+        drain_seconds: How long a shutdown waits for running tasks before it hands them back.
+        synchronous: "NORMAL" skips the fsync of each commit; a power cut may then lose the last ones.
+        logger: A structlog logger for the engine's events, instead of the standard logger `downwind`.
+        clock: The source of time, for tests.
+    """
+
+    def __init__(
+        self,
+        store: str | os.PathLike[str] | Store,
+        dags: DagInput | Iterable[DagInput] = (),
+        *,
+        pools: Mapping[str, int | Pool] | None = None,
+        resources: Mapping[str, Any] | None = None,
+        variables: Mapping[str, object] | None = None,
+        connections: Mapping[str, Connection | Mapping[str, Any] | str] | None = None,
+        executors: Mapping[str, Executor] | None = None,
+        max_coroutines: int = 10_000,
+        max_threads: int = 128,
+        drain_seconds: float = 5.0,
+        synchronous: Durability = "FULL",
+        logger: Any = None,
+        clock: Clock | None = None,
+    ) -> None:
+        for name, limit in (("max_coroutines", max_coroutines), ("max_threads", max_threads)):
+            if type(limit) is not int or limit < 1:
+                raise InvalidInput(f"{name} must be a whole number from 1 up, not {limit!r}.")
+        if not (isinstance(drain_seconds, int | float) and drain_seconds >= 0):
+            raise InvalidInput(f"drain_seconds must be a number from 0 up, not {drain_seconds!r}.")
+        self.metrics = Metrics()
+        """A Prometheus collector: `registry.register(engine.metrics)`, or `engine.metrics.render()`."""
+        self._store = open_store(store, synchronous)
+        self._dags = list(dags) if isinstance(dags, Iterable) and not isinstance(dags, str) else [dags]
+        self._log = EventLog(logger)
+        self._options = Options(
+            pools={name: as_pool(pool) for name, pool in (pools or {}).items()},
+            resources=resources if resources is not None else {},
+            variables={key: variable_text(key, value) for key, value in (variables or {}).items()},
+            connections={key: connection_text(key, value) for key, value in (connections or {}).items()},
+            executors=dict(executors or {}),
+            max_coroutines=max_coroutines,
+            max_threads=max_threads,
+            drain_seconds=drain_seconds,
+            clock=clock or SystemClock(),
+        )
+        self._leader: Leader | None = None
+
+    async def __aenter__(self) -> Self:
+        if self._leader is not None:
+            raise InvalidInput("This Engine is already running.")
+        sources = collect(self._dags)
+        leader = Leader(self._store, self._options, self.metrics, self._log)
+        await leader.start(sources)
+        self._leader = leader
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._leader is not None:
+            try:
+                await self._leader.stop()
+            finally:
+                self._leader = None
+
+    def call(self, command: Command[R]) -> Awaitable[R]:
+        if self._leader is None:
+            raise EngineStopped(
+                "The engine is not running. Use it inside `async with Engine(...) as engine:`."
+            )
+        return self._leader.execute(command)
+
+
+def open_store(store: str | os.PathLike[str] | Store, synchronous: Durability) -> Store:
+    if not isinstance(store, str | os.PathLike):
+        return store
+    scheme, is_url, _ = os.fspath(store).partition("://")
+    if not is_url:
+        return SQLiteStore(store, synchronous)
+    from importlib.metadata import entry_points
+
+    installed = entry_points(group=STORE_ENTRY_POINTS)
+    if scheme not in installed.names:
+        raise InvalidInput(f"No store is installed for {scheme}:// URLs. For SQLite, give a plain path.")
+    plugin: Store = installed[scheme].load()(store, synchronous)
+    return plugin

@@ -1,0 +1,22 @@
+"""What an Engine was asked for, checked and with defaults filled in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from downwind.core.limits import Pool
+from downwind.runtime.clock import Clock
+from downwind.runtime.executors import Executor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    pools: Mapping[str, Pool]
+    resources: Mapping[str, Any]
+    variables: Mapping[str, str]
+    connections: Mapping[str, str]
+    executors: Mapping[str, Executor]
+    max_coroutines: int
+    max_threads: int
+    drain_seconds: float
+    clock: Clock

@@ -1,0 +1,73 @@
+"""Brings the unfinished runs of a store back into memory, through the same core as everything else."""
+
+import logging
+from itertools import count, groupby
+from operator import itemgetter
+from typing import TYPE_CHECKING
+
+from downwind.core.records import Callback, Instance, Run
+from downwind.core.suspects import MAX_STRIKES
+from downwind.store import rows
+from downwind.store.protocol import Query, Row
+
+if TYPE_CHECKING:
+    from downwind.runtime.leader import Leader
+
+_PAGE = 2000
+_UNFINISHED = "SELECT {} FROM runs WHERE ended = 0 AND run_key > ? ORDER BY run_key LIMIT ?"
+_OWING = "SELECT {} FROM runs WHERE ended <> 0 AND run_key IN (SELECT run_key FROM callbacks)"
+_INSTANCES = (
+    f"SELECT {rows.columns(rows.INSTANCES)} FROM task_instances WHERE run_key IN ({{}}) ORDER BY run_key"
+)
+
+
+async def recover(leader: "Leader") -> None:
+    leader.machine.journal.now = leader.clock.now()
+    [owed] = await leader.read(
+        Query(f"SELECT {rows.columns(rows.CALLBACKS)} FROM callbacks ORDER BY callback_key")
+    )
+    owing: dict[int, Run | None] = {row[1]: None for row in owed}
+    cut_off: list[Instance] = []
+
+    async def restore(selection: str, *parameters: int) -> list[Row]:
+        found, instances = await leader.read(
+            Query(selection.format(rows.columns(rows.RUNS)), parameters),
+            Query(_INSTANCES.format(selection.format("run_key")), parameters),
+        )
+        graphs = await leader.catalog.graphs({row[2] for row in found})
+        by_run = {key: list(group) for key, group in groupby(instances, itemgetter(0))}
+        for row in found:
+            graph = graphs[row[2]]
+            run = rows.stored_run(row, leader.machine.dag(graph.plan.dag_id), graph)
+            cut_off.extend(leader.machine.restore_run(run, map(rows.stored_instance, by_run.get(row[0], ()))))
+            if row[0] in owing:
+                owing[row[0]] = run
+        return found
+
+    after = 0
+    while page := await restore(_UNFINISHED, after, _PAGE):
+        after = page[-1][0]
+    await restore(_OWING)
+    _owe_callbacks(leader, owed, owing)
+    leader.machine.recover(cut_off)
+    for dag in leader.machine.dags.values():
+        if dag.runs and dag.graph is None:
+            leader.log.event(
+                logging.WARNING, "runs_parked_without_code", dag_id=dag.dag_id, runs=len(dag.runs)
+            )
+
+
+def _owe_callbacks(leader: "Leader", owed: list[Row], runs: dict[int, Run | None]) -> None:
+    tries = leader.machine.tries
+    tries.callback_keys = count(owed[-1][0] + 1 if owed else 1)
+    for key, run_key, task_id, map_index, kind, try_number, reason, crashes in owed:
+        run = runs[run_key]
+        assert run is not None
+        instance = run.instance(task_id, map_index)
+        has_code = run.dag.graph is not None
+        callback = Callback(key, run, instance, kind, try_number, reason, crashes + has_code)
+        if callback.crashes > 2 * MAX_STRIKES or (task_id and instance is None):
+            leader.log.run_event(logging.ERROR, "callback_abandoned", run, task_id=task_id, kind=kind)
+            leader.machine.journal.changes.called_back.append(callback)
+        else:
+            tries.owe(callback)

@@ -1,0 +1,134 @@
+"""What callers are told about a run."""
+
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+from msgspec import Struct
+
+from downwind.core.plan import RETURN_KEY
+from downwind.core.records import IN_XCOMS
+from downwind.core.states import REMOVED, RunState, TaskState
+from downwind.store import codec, rows
+from downwind.store.protocol import Row
+
+
+class Snapshot(Struct):
+    """A run's rows at one commit."""
+
+    run: Row
+    task_ids: tuple[str, ...]
+    instances: list[Row]
+    xcoms: list[Row]
+
+
+class Try(Struct, frozen=True):
+    task_id: str
+    map_index: int
+    try_number: int
+    state: str
+    """A task state, or `interrupted` or `cleared` for a try that was cut off."""
+    started: datetime | None
+    ended: datetime | None
+    error: str
+    traceback: str
+
+
+class TaskReport(dict[str, Any]):
+    """One task instance as JSON. Its keys can be read as attributes too."""
+
+    task_id: str
+    map_index: int
+    state: TaskState
+    tries: int
+    xcoms: dict[str, Any]
+    duration: float | None
+    error: str | None
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+class RunReport:
+    """A run at one moment. It stays usable after the engine has stopped."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+
+    def __repr__(self) -> str:
+        return f"<RunReport {self.dag_id} {self.run_id}: {self.state}>"
+
+    @property
+    def dag_id(self) -> str:
+        return rows.run_info(self._snapshot.run).dag_id
+
+    @property
+    def run_id(self) -> str:
+        return rows.run_info(self._snapshot.run).run_id
+
+    @property
+    def state(self) -> RunState:
+        return rows.RUN_STATES[self._snapshot.run[1]]
+
+    @property
+    def started(self) -> datetime | None:
+        return moment(self._snapshot.run[3])
+
+    @property
+    def ended(self) -> datetime | None:
+        return moment(self._snapshot.run[4])
+
+    @property
+    def reason(self) -> str | None:
+        """Why it failed: `task_failure`, `timed_out`, `cancelled`, or `withdrawn` before it started."""
+        return self._snapshot.run[5] or None
+
+    @cached_property
+    def tasks(self) -> list[TaskReport]:
+        """Every task instance, each after its upstreams."""
+        snapshot = self._snapshot
+        xcoms: dict[tuple[str, int], dict[str, Any]] = {}
+        for _, task_id, map_index, name, value in snapshot.xcoms:
+            xcoms.setdefault((task_id, map_index), {})[name] = codec.to_plain(value)
+        by_task: dict[str, list[TaskReport]] = {task_id: [] for task_id in snapshot.task_ids}
+        for row in sorted(snapshot.instances, key=lambda row: row[2]):
+            if row[1] in by_task and row[3] != REMOVED:
+                by_task[row[1]].append(_task_report(row, xcoms.get((row[1], row[2]), {})))
+        for task_id, reports in by_task.items():
+            if not reports:
+                reports.append(_task_report((0, task_id, -1, "none", 0, 0.0, 0.0, "", ""), {}))
+        return [report for reports in by_task.values() for report in reports]
+
+    def to_json(self) -> dict[str, Any]:
+        started, ended = (time and time.isoformat() for time in (self.started, self.ended))
+        return {
+            "dag_id": self.dag_id,
+            "run_id": self.run_id,
+            "state": self.state,
+            "reason": self.reason,
+            "started": started,
+            "ended": ended,
+            "tasks": self.tasks,
+        }
+
+
+def _task_report(row: Row, xcoms: dict[str, Any]) -> TaskReport:
+    task_id, map_index, state, try_number, started, ended, result, details = rows.stored_instance(row)
+    if result and result != IN_XCOMS:
+        xcoms[RETURN_KEY] = codec.to_plain(result)
+    return TaskReport(
+        task_id=task_id,
+        map_index=map_index,
+        state=state,
+        tries=try_number,
+        xcoms=xcoms,
+        duration=ended - started if started and ended else None,
+        error=details.error or None,
+    )
+
+
+def moment(timestamp: float | None) -> datetime | None:
+    return datetime.fromtimestamp(timestamp, UTC) if timestamp else None

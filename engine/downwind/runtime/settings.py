@@ -1,0 +1,90 @@
+"""Variables, connections and pools that are kept in the store.
+
+Those given to `Engine` win over those in the environment, which win over stored ones.
+"""
+
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import json
+
+from downwind.authoring.settings import from_environment
+from downwind.core.errors import Conflict, InvalidInput
+from downwind.core.limits import Pool
+from downwind.core.names import check_name
+from downwind.runtime.command import Command, Question
+from downwind.runtime.service import Service
+from downwind.store import codec
+from downwind.store.protocol import Delete, Query, Table, Upsert
+
+if TYPE_CHECKING:
+    from downwind.runtime.leader import Leader
+
+Kind = Literal["variable", "connection", "pool"]
+
+_SETTINGS = Table("settings", ("kind", "name", "value"), 2)
+_SETTING_KEYS = Table("settings", _SETTINGS.key, 2)
+
+
+class Settings(Service):
+    def __init__(self, leader: "Leader") -> None:
+        super().__init__(leader)
+        self.stored: dict[Kind, dict[str, str]] = {"variable": {}, "connection": {}, "pool": {}}
+        self._given = {"variable": leader.options.variables, "connection": leader.options.connections}
+
+    async def start(self) -> None:
+        [stored] = await self.leader.read(Query("SELECT kind, name, value FROM settings"))
+        for kind, name, value in stored:
+            self.stored[kind][name] = codec.decode(value)
+        for name, value in self.stored["pool"].items():
+            if name not in self.leader.options.pools:
+                self.leader.machine.dispatcher.set_pool(name, json.decode(value, type=Pool))
+
+    def get(self, kind: Literal["variable", "connection"], name: str) -> str | None:
+        for value in (self._given[kind].get(name), from_environment(kind, name), self.stored[kind].get(name)):
+            if value is not None:
+                return value
+        return None
+
+    def set(self, kind: Kind, name: str, value: str | None) -> None:
+        """Store a setting, or with None delete it."""
+        check_name(f"A {kind}'s name", name, InvalidInput)
+        if kind == "pool":
+            self._set_pool(name, value)
+        if value is None:
+            self.stored[kind].pop(name, None)
+            self.leader.write(Delete(_SETTING_KEYS, [(kind, name)]))
+        else:
+            self.leader.write(Upsert(_SETTINGS, [(kind, name, codec.encode(value, f"The {kind} {name!r}"))]))
+            self.stored[kind][name] = value
+
+    def _set_pool(self, name: str, value: str | None) -> None:
+        dispatcher = self.leader.machine.dispatcher
+        pool = None if value is None else json.decode(value, type=Pool)
+        for source in self.leader.catalog.sources.values():
+            for spec in source.plan.tasks:
+                if spec.pool == name and (pool is None or 0 < (pool.slots or 0) < spec.pool_slots):
+                    raise Conflict(
+                        f"Task {spec.task_id!r} in DAG {source.plan.dag_id!r} needs {spec.pool_slots} of the "
+                        f"slots of pool {name!r}. Change the task first."
+                    )
+        if pool is None:
+            dispatcher.remove_pool(name)
+        else:
+            dispatcher.set_pool(name, pool)
+
+
+class SetSetting(Command[None]):
+    kind: Kind
+    name: str
+    value: str | None
+
+    async def apply(self, leader: "Leader") -> None:
+        leader.settings.set(self.kind, self.name, self.value)
+
+
+class GetSetting(Question[str | None]):
+    kind: Literal["variable", "connection"]
+    name: str
+
+    async def apply(self, leader: "Leader") -> str | None:
+        return leader.settings.get(self.kind, self.name)
