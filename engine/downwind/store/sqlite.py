@@ -74,7 +74,7 @@ class SQLiteStore:
 
     async def commit(self, writes: Sequence[Write]) -> None:
         try:
-            await self._opened(self._writer).run(partial(_apply, writes))
+            await self._opened(self._writer).run(partial(apply_writes, writes))
         except sqlite3.Error as error:
             raise self._explain("write", error) from error
 
@@ -161,7 +161,7 @@ _FIXES = {
 }
 
 
-def _apply(writes: Sequence[Write], connection: sqlite3.Connection) -> None:
+def apply_writes(writes: Sequence[Write], connection: sqlite3.Connection) -> None:
     connection.execute("BEGIN IMMEDIATE")
     with connection:
         for write in writes:
