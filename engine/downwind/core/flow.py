@@ -266,7 +266,7 @@ class Flow:
     def _admit(self, head: Instance, fan: Fan) -> None:
         run, node, index = head.run, head.node, fan.admitted
         if index == len(fan.members):
-            fan.members.append(Instance(run, node, 0, index, REMOVED))
+            fan.members.append(run.enlist(node, index))
         member = fan.members[index]
         if member.state is REMOVED:
             if head.details.generation:

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Mapping
 from downwind.core.admission import DagState
 from downwind.core.dispatch import Dispatcher
 from downwind.core.flow import Flow
-from downwind.core.graph import Graph
+from downwind.core.graph import Graph, Node
 from downwind.core.journal import Changes, Journal
 from downwind.core.limits import Pool
 from downwind.core.outcomes import Outcome, Wake
+from downwind.core.plan import TaskSpec
 from downwind.core.records import Callback, Details, Fan, Instance, Run, RunInfo
 from downwind.core.rules import SAW_FAILED, SAW_UPSTREAM_FAILED
 from downwind.core.states import (
     DEFERRED,
     FAILURES,
     NONE,
-    REMOVED,
     RUN_FINISHED,
     RUNNING,
     SCHEDULED,
@@ -98,8 +98,6 @@ class Machine:
         counts = self.journal.task_counts
         for task_id, map_index, state, *fields in stored:
             instance = self._place(run, task_id, map_index)
-            if instance is None:
-                continue
             counts[instance.state] -= 1
             counts[state] += 1
             instance.state = state
@@ -239,15 +237,17 @@ class Machine:
         self.journal.task_counts[NONE] += len(nodes)
         self.journal.run_counts[run.state] += 1
 
-    def _place(self, run: Run, task_id: str, map_index: int) -> Instance | None:
+    def _place(self, run: Run, task_id: str, map_index: int) -> Instance:
         head = run.instance(task_id)
-        if head is None or map_index < 0:
+        if head and map_index < 0:
             return head
-        if head.fan is None:
-            return None
+        if head is None or head.fan is None:
+            instance = run.enlist(Node(TaskSpec(task_id=task_id), task_id, -1, ()), map_index)
+            run.retire(instance)
+            return instance
         members = head.fan.members
         while len(members) <= map_index:
-            members.append(Instance(run, head.node, 0, len(members), REMOVED))
+            members.append(run.enlist(head.node, len(members)))
         return members[map_index]
 
     def _fire_timers(self, now: float) -> None:

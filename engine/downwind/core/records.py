@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from downwind.core.graph import Graph, Node
 from downwind.core.outcomes import Wait, Wake
-from downwind.core.states import NONE, RunState, TaskState
+from downwind.core.states import NONE, REMOVED, RunState, TaskState
 
 if TYPE_CHECKING:
     from downwind.core.admission import DagState
@@ -132,6 +132,8 @@ class Run(Struct, eq=False, gc=False):
     bodies: int = 0
     callbacks: int = 0
     limits: "dict[str, Limit] | None" = None
+    retired: dict[tuple[str, int], Instance] | None = None
+    """Instances that the graph has no place for now. Should it again, their tries count on from theirs."""
 
     def instance(self, task_id: str, map_index: int = -1) -> Instance | None:
         node = self.graph.by_id.get(task_id)
@@ -148,7 +150,21 @@ class Run(Struct, eq=False, gc=False):
             if head.fan:
                 yield from head.fan.members
 
+    def retire(self, instance: Instance) -> None:
+        if self.retired is None:
+            self.retired = {}
+        self.retired[instance.node.task_id, instance.map_index] = instance
+
+    def enlist(self, node: Node, map_index: int) -> Instance:
+        """An instance in state `removed` for a new place in the graph."""
+        instance = self.retired.pop((node.task_id, map_index), None) if self.retired else None
+        if instance is None:
+            return Instance(self, node, 0, map_index, REMOVED)
+        instance.node = node
+        return instance
+
     def dismantle(self) -> None:
+        self.retired = None
         for head in self.instances:
             head.fan = None
         self.instances = []

@@ -130,11 +130,11 @@ def _adopt(machine: Machine, run: Run, graph: Graph) -> None:
     run.graph, run.instances = graph, []
     for node in graph.nodes:
         head = old.pop(node.task_id, None)
-        if head is None:
-            head = Instance(run, node, 0, details=Details(generation=run.generation), state=REMOVED)
-            machine.journal.move(head, NONE)
-        elif (head.fan is None) != (node.spec.length is None):
+        if head and (head.fan is None) != (node.spec.length is None):
             _remove(machine, head)
+            head = None
+        if head is None:
+            head = run.enlist(node, -1)
             _reset_one(machine, head)
         if node.spec.length and head.fan is None:
             head.fan = Fan([])
@@ -149,6 +149,7 @@ def _remove(machine: Machine, head: Instance) -> None:
     for instance in (head, *(head.fan.members if head.fan else ())):
         _reset_one(machine, instance)
         machine.journal.move(instance, REMOVED)
+        instance.run.retire(instance)
     head.fan = None
 
 
