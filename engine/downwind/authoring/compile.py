@@ -60,7 +60,9 @@ def _spec(task: BaseOperator, priority: int, setups: Collection[str]) -> TaskSpe
         task_id=task.task_id,
         downstream=tuple(sorted(task.downstream_task_ids)),
         trigger_rule=task.trigger_rule,
-        inputs=tuple(dict.fromkeys((output.operator.task_id, output.key) for output in task.inputs())),
+        inputs=tuple(
+            dict.fromkeys((output.operator.task_id, output.key) for output in task.needed_outputs())
+        ),
         is_empty=task.is_empty,
         is_branch=task.is_branch,
         callbacks=_callbacks(task, "success", "failure", "retry", "skipped"),
@@ -99,7 +101,7 @@ def _callbacks(owner: object, *kinds: str) -> tuple[str, ...]:
 
 def _recheck(task: BaseOperator) -> None:
     """Attributes may have been set since the task was declared."""
-    task.configure({name: value for name, value in vars(task).items() if name in task.checks})
+    task.apply_options({name: value for name, value in vars(task).items() if name in task.argument_checks})
     task.wire_inputs()
     name = f"Task {task.task_id!r} in DAG {task.dag_id!r}"
     for field in task.template_fields:

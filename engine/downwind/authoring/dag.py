@@ -78,7 +78,7 @@ DAG_CHECKS: dict[str, Check] = {
 class DAG:
     """A set of tasks and the order in which they run. Use it in a `with` block, or pass it as `dag=`."""
 
-    checks: ClassVar[Mapping[str, Check]] = DAG_CHECKS
+    argument_checks: ClassVar[Mapping[str, Check]] = DAG_CHECKS
     context_class: ClassVar[type[Context]] = Context
 
     max_active_runs: int | None = None
@@ -106,7 +106,7 @@ class DAG:
         self.user_defined_filters: dict[str, Callable[..., Any]] = {}
         self.jinja_environment_kwargs: dict[str, Any] = {}
         for name, value in options.items():
-            setattr(self, name, check.checked(f"DAG {dag_id!r}", name, value, self.checks))
+            setattr(self, name, check.checked(f"DAG {dag_id!r}", name, value, self.argument_checks))
         self.params.update(self.default_args.pop("params", None) or {})
         self.fileloc = _calling_file()
         self.task_dict: dict[str, BaseOperator] = {}

@@ -17,7 +17,7 @@ class OperatorPartial:
         self.operator_class = operator_class
         self.task_id = task_id
         self.kwargs = kwargs
-        self._check_names("partial", kwargs, [*operator_class.checks, *PLACEMENT])
+        self._check_names("partial", kwargs, [*operator_class.argument_checks, *PLACEMENT])
 
     def expand(self, **arguments: Any) -> "MappedOperator":
         self._check_names("expand", arguments, [])
@@ -29,7 +29,9 @@ class OperatorPartial:
         return self._mapped(Rows(f"task {self.task_id!r}", rows), strict=strict)
 
     def _mapped(self, expansion: Expansion, *, strict: bool) -> "MappedOperator":
-        options = {k: v for k, v in self.kwargs.items() if k in self.operator_class.checks or k in PLACEMENT}
+        options = {
+            k: v for k, v in self.kwargs.items() if k in self.operator_class.argument_checks or k in PLACEMENT
+        }
         return MappedOperator(partial=self, expansion=expansion, strict=strict, **options)
 
     def _check_names(self, method: str, given: Mapping[str, Any], common: list[str]) -> None:
@@ -47,7 +49,7 @@ class MappedOperator(BaseOperator):
         self, *, partial: OperatorPartial, expansion: Expansion, strict: bool, **options: Any
     ) -> None:
         self.operator_class = partial.operator_class
-        self.checks = self.operator_class.checks  # type: ignore[misc]
+        self.argument_checks = self.operator_class.argument_checks  # type: ignore[misc]
         super().__init__(partial.task_id, **options)
         self.partial_kwargs = {k: v for k, v in partial.kwargs.items() if k not in ("dag", "task_group")}
         self._default_args = self._inherited
@@ -65,7 +67,7 @@ class MappedOperator(BaseOperator):
         vars(sample).update(self.partial_kwargs)
         return sample.is_async
 
-    def inputs(self) -> Iterator[TaskOutput[Any]]:
+    def needed_outputs(self) -> Iterator[TaskOutput[Any]]:
         return outputs_in([self.expansion, self.partial_kwargs])
 
     def copy_for(self, context: "Context") -> BaseOperator:

@@ -49,7 +49,7 @@ class BaseOperator(Wirable):
     template_fields: Sequence[str] = ()
     template_ext: Sequence[str] = ()
     """A template field that ends in one of these names a template file."""
-    checks: ClassVar[Mapping[str, Check]] = TASK_CHECKS
+    argument_checks: ClassVar[Mapping[str, Check]] = TASK_CHECKS
 
     # Defaults live on the class, which keeps instances small and each try's copy cheap.
     trigger_rule = TriggerRule.ALL_SUCCESS
@@ -109,19 +109,19 @@ class BaseOperator(Wirable):
         self.upstream_task_ids: set[str] = set()
         self.downstream_task_ids: set[str] = set()
         self.params = Params({**(self._inherited.get("params") or {}), **(options.get("params") or {})})
-        inherited = {name: value for name, value in self._inherited.items() if name in self.checks}
-        self.configure({**inherited, **options})
+        inherited = {name: value for name, value in self._inherited.items() if name in self.argument_checks}
+        self.apply_options({**inherited, **options})
         if group:
             self._join(group)
 
     def __repr__(self) -> str:
         return f"<Task({self.operator_name}): {getattr(self, 'task_id', '?')}>"
 
-    def configure(self, options: Mapping[str, Any]) -> None:
+    def apply_options(self, options: Mapping[str, Any]) -> None:
         for name, value in options.items():
             if name not in PLACEMENT:
-                own = () if name in self.checks else self.argument_names()
-                value = checked(f"Task {self.task_id!r}", name, value, self.checks, own)
+                own = () if name in self.argument_checks else self.argument_names()
+                value = checked(f"Task {self.task_id!r}", name, value, self.argument_checks, own)
                 setattr(self, _HOOK_ATTRIBUTES.get(name, name), value)
 
     @classmethod
@@ -250,12 +250,12 @@ class BaseOperator(Wirable):
         if label:
             self.dag.edge_labels[self.task_id, child.task_id] = label
 
-    def inputs(self) -> Iterator[TaskOutput[Any]]:
+    def needed_outputs(self) -> Iterator[TaskOutput[Any]]:
         """The XComs that its arguments refer to."""
         return outputs_in([self.expansion, *(getattr(self, name, None) for name in self.template_fields)])
 
     def wire_inputs(self) -> None:
-        for output in self.inputs():
+        for output in self.needed_outputs():
             output.operator.add_edge(self)
 
     def map_over(self, expansion: "Expansion") -> None:
