@@ -62,7 +62,8 @@ class Dispatcher:
     def route(self, dag: DagState, plan: Plan) -> None:
         """Make `plan` the version whose pools, executors and limits the DAG's tasks use."""
         dag.routes = {spec.task_id: self._route(dag, plan, spec) for spec in plan.tasks}
-        for limit in dag.limits.values():
+        per_run = [limit for run in dag.runs.values() if run.limits for limit in run.limits.values()]
+        for limit in [*dag.limits.values(), *per_run]:
             for entries in limit.parked.values():
                 dag.held += entries
             limit.parked.clear()
@@ -71,14 +72,16 @@ class Dispatcher:
     def resume(self, dag: DagState) -> None:
         """Requeue what was held back while the DAG was paused or had no code."""
         held, dag.held = dag.held, []
+        # Stale entries too: one may have been woken for a limit, and has to pass that on.
         for *_, instance in held:
-            instance.queued = False
-            self.enqueue(instance)
+            self._push(instance)
 
     def enqueue(self, instance: Instance) -> None:
-        if instance.queued or instance.holds or instance.state is not SCHEDULED:
-            return
-        instance.queued = True
+        if instance.state is SCHEDULED and not instance.queued and not instance.holds:
+            instance.queued = True
+            self._push(instance)
+
+    def _push(self, instance: Instance) -> None:
         run = instance.run
         route = run.dag.routes.get(instance.node.task_id)
         if route is None:

@@ -195,11 +195,14 @@ class Tries:
             error = f"AirflowTaskTimeout: the try ran past its execution_timeout of {timeout:g} s"
             self.conclude(instance, Failed(error, cause="timeout"))
         elif instance.state is RUNNING:
-            self._journal.amend(instance, on_probation=False)
-            self._dispatcher.release_limit(instance, self._dispatcher.probation)
+            if instance.details.on_probation:
+                self._journal.amend(instance, on_probation=False)
+                self._dispatcher.release_limit(instance, self._dispatcher.probation)
             self.set_timer(instance)
-        elif wait is not None:
+        elif wait and any(time is not None and time <= now for time in (wait.until, wait.deadline)):
             self._end_wait_by_time(instance, wait)
+        elif wait:  # the timer was for an execution timeout that a newer graph has dropped
+            self.set_timer(instance, wait.until, wait.deadline)
 
     def call_back(
         self, run: Run, instance: Instance | None, kind: str, reason: str = "", exception: object = None
