@@ -208,6 +208,7 @@ class Context(MutableMapping[str, Any]):
         "run_id": lambda context: context.job.run.run_id,
         "params": _params,
         "resources": lambda context: context.channel.resources,
+        "engine": lambda context: context.channel.engine,
         "macros": lambda _: import_module("downwind.authoring.macros"),
         "var": lambda _: {
             "value": _Lookup(Variable.get),

@@ -31,6 +31,10 @@ class Job(Struct, gc=False):
     memo: Any = None
     """What the executor put in `Deferred.memo` or `Failed.exception`, unless there was a restart since."""
 
+    probe: str = ""
+    """What to call for the task's watcher, while the task stays deferred and holds no slot. A probe is a
+    coroutine that may last for days, as a custom trigger does, so one process must run many at once."""
+
     callback: str = ""
     """The kind of callback to call instead of the body."""
     reason: str = ""
@@ -42,6 +46,16 @@ class Channel(Protocol):
 
     @property
     def resources(self) -> Mapping[str, Any]: ...
+
+    @property
+    def engine(self) -> Any:
+        """The engine's API over this channel: `TaskClient(self)`."""
+
+    def call(self, command: Any) -> Awaitable[Any]:
+        """Have the engine carry out a `Command`. Blocking code passes this to `block_on`."""
+
+    def now(self) -> float:
+        """The engine's time."""
 
     def pull(self, task_id: str, key: str, map_index: int) -> str | None:
         """One XCom of this run."""

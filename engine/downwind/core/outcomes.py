@@ -33,12 +33,18 @@ class Wait(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     until: float | None = None
     watcher: str = ""
     subject: str = ""
-    """What the watcher watches, in the watcher's own notation."""
+    """What the watcher watches, in the watcher's own notation. It is shown to operators."""
+    spread: float = 0.0
+    """How long after `until` it may end instead, if many waits would end at once."""
     deadline: float | None = None
     on_deadline: Literal["fail", "retry", "skip", "resume"] = "fail"
     method: str = ""
     """The operator's method to resume in. Without one, the event is the task's result."""
     kwargs: str = ""
+    trigger: str = ""
+    """The custom trigger that it waits on, serialised."""
+    on_kill: bool = False
+    """A `kill` callback is owed if the wait is called off."""
 
 
 class Deferred(Struct, tag=True):

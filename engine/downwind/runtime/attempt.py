@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from downwind.core.errors import TaskError
 from downwind.core.plan import RETURN_KEY
 from downwind.core.records import Instance, Run
+from downwind.runtime.calls import TaskClient
+from downwind.runtime.command import Command
 from downwind.runtime.settings import SetSetting
 from downwind.runtime.xcoms import Pinned, members_of
 
@@ -35,6 +37,16 @@ class Attempt:
     @property
     def resources(self) -> Mapping[str, Any]:
         return self._leader.options.resources
+
+    @property
+    def engine(self) -> TaskClient:
+        return TaskClient(self)
+
+    async def call(self, command: Command[T]) -> T:
+        return await self._leader.execute(command)
+
+    def now(self) -> float:
+        return self._leader.clock.now()
 
     def pull(self, task_id: str, key: str, map_index: int) -> str | None:
         instance = self._run.instance(task_id, map_index)

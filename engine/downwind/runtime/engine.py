@@ -8,7 +8,8 @@ from downwind.authoring.settings import Connection, connection_text, variable_te
 from downwind.core.errors import EngineStopped, InvalidInput
 from downwind.core.limits import Pool
 from downwind.loading.collect import DagInput, collect
-from downwind.runtime.client import Client, as_pool
+from downwind.runtime.calls import Calls
+from downwind.runtime.client import as_pool
 from downwind.runtime.clock import Clock, SystemClock
 from downwind.runtime.command import Command
 from downwind.runtime.executors import Executor
@@ -24,7 +25,7 @@ R = TypeVar("R")
 STORE_ENTRY_POINTS = "downwind.stores"
 
 
-class Engine(Client):
+class Engine(Calls):
     """Runs DAGs on the current event loop, for as long as an `async with` block lasts.
 
     Args:
