@@ -12,6 +12,7 @@ from downwind.authoring.exceptions import (
 from downwind.authoring.groups import TaskGroup
 from downwind.authoring.lazy import XComArg
 from downwind.authoring.operator import BaseOperator, EmptyOperator
+from downwind.authoring.output import TaskLogHandler, mask_secret
 from downwind.authoring.params import Param
 from downwind.authoring.python import (
     BaseBranchOperator,
@@ -76,6 +77,7 @@ __all__ = [
     "TaskError",
     "TaskGroup",
     "TaskInstance",
+    "TaskLogHandler",
     "TaskReport",
     "TaskState",
     "TriggerRule",
@@ -89,6 +91,7 @@ __all__ = [
     "cross_downstream",
     "dag",
     "get_current_context",
+    "mask_secret",
     "setup",
     "task",
     "task_group",

@@ -2,6 +2,7 @@
 
 from downwind.authoring.exceptions import Suspend
 from downwind.authoring.execution import failure_of, run_job, run_job_blocking
+from downwind.authoring.output import capture_logging, capture_printing, declared_secrets
 from downwind.authoring.scope import settle, then
 from downwind.core.jobs import Channel, Job
 from downwind.core.outcomes import Deferred, Failed, Outcome, Skipped, Succeeded, Wait, Wake
@@ -26,8 +27,11 @@ __all__ = [
     "Suspend",
     "Wait",
     "Wake",
+    "capture_logging",
+    "capture_printing",
     "child_process",
     "codec",
+    "declared_secrets",
     "failure_of",
     "run_job",
     "run_job_blocking",

@@ -109,7 +109,7 @@ class BashMixin(BaseOperator):
 
     def _log(self, lines: bytearray) -> str:
         text = lines.decode(self.output_encoding, errors="backslashreplace")
-        self.log.info("%s", text)
+        get_current_context().channel.log(f"{text}\n")
         return text.rpartition("\n")[2].rstrip()
 
 

@@ -11,6 +11,7 @@ from downwind.authoring.defaults import keyword_names, with_defaults
 from downwind.authoring.groups import TaskGroup, group_for
 from downwind.authoring.lazy import TaskOutput, outputs_in
 from downwind.authoring.options import TASK_CHECKS, Check, Hooks, TaskOptions, as_list, checked
+from downwind.authoring.output import task_logger
 from downwind.authoring.params import Params
 from downwind.authoring.scope import settle
 from downwind.authoring.wiring import Wirable
@@ -164,7 +165,7 @@ class BaseOperator(Wirable):
 
     @property
     def log(self) -> logging.Logger:
-        return logging.getLogger("downwind.task")
+        return task_logger
 
     def copy_for(self, context: "Context") -> "BaseOperator":
         """The copy that one try runs on."""

@@ -2,13 +2,15 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from downwind.authoring.scope import get_current_context, running
 from downwind.core.errors import InvalidInput, NotFound
+from downwind.telemetry.masking import is_sensitive, secrets_in
 
 _MISSING: Any = object()
 _ENVIRONMENT_WORDS = {"variable": "VAR", "connection": "CONN"}
@@ -17,6 +19,31 @@ _ENVIRONMENT_WORDS = {"variable": "VAR", "connection": "CONN"}
 def from_environment(kind: str, name: str) -> str | None:
     suffix = f"_{_ENVIRONMENT_WORDS[kind]}_{name.upper()}"
     return os.environ.get(f"DOWNWIND{suffix}", os.environ.get(f"AIRFLOW{suffix}"))
+
+
+def all_from_environment(kind: str) -> dict[str, str]:
+    """By their names in lower case, as the environment does not keep the case."""
+    prefixes = [f"{program}_{_ENVIRONMENT_WORDS[kind]}_" for program in ("AIRFLOW", "DOWNWIND")]
+    return {
+        name.removeprefix(prefix).lower(): value
+        for prefix in prefixes
+        for name, value in os.environ.items()
+        if name.startswith(prefix)
+    }
+
+
+def secrets_of(kind: str, name: str, text: str) -> Iterator[str]:
+    """The parts of a variable or a connection that are masked."""
+    with suppress(ValueError, RecursionError):  # what cannot be parsed has no parts
+        if kind == "connection":
+            connection = Connection.parse(name, text)
+            yield connection.password or ""
+            yield from secrets_in(connection.extra_dejson, sensitive=False)
+            return
+        if is_sensitive(name):
+            yield text
+        if text.lstrip().startswith(("{", "[", '"')):
+            yield from secrets_in(json.loads(text), sensitive=is_sensitive(name))
 
 
 def _not_found(kind: str, name: str) -> NotFound:

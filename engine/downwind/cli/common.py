@@ -11,6 +11,7 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
+from downwind.authoring.scope import running
 from downwind.core.errors import InvalidInput
 from downwind.core.limits import Pool
 
@@ -27,7 +28,16 @@ Pools = Annotated[
 def own_the_process(log_level: int = logging.WARNING) -> None:
     """Do what an embedded engine must leave to its host."""
     gc.set_threshold(50_000, 20, 100)
-    logging.basicConfig(level=log_level, format="%(asctime)s %(levelname)s %(message)s", stream=_LiveStderr())
+    console = logging.StreamHandler(_LiveStderr())
+    own = logging.getLogger("downwind")
+    own.setLevel(log_level)
+    # Inside a task, records from INFO up go to its log instead.
+    console.addFilter(
+        lambda record: running.get() is None and (record.levelno >= log_level or record.name == own.name)
+    )
+    logging.basicConfig(
+        level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=[console]
+    )
 
 
 class _LiveStderr:

@@ -15,6 +15,7 @@ import typer
 from downwind.cli import common
 from downwind.cli.common import AsJson, DagPath, Pools
 from downwind.cli.summary import print_summary, show_progress
+from downwind.cli.terminal import echo
 from downwind.core.errors import DagError, InvalidInput, NotFound, suggest
 from downwind.core.states import RunState, TaskState
 from downwind.loading.files import Loaded, load_path
@@ -49,7 +50,6 @@ def run(
     out = common.reserve_stdout() if as_json else sys.stdout
     common.own_the_process()
     logging.getLogger("downwind").setLevel(logging.DEBUG if verbose else logging.WARNING)
-    logging.getLogger("downwind.task").setLevel(logging.INFO)
     request = {
         "conf": None if conf is None else common.parse_conf(conf),
         "logical_date": None if logical_date is None else common.parse_moment(logical_date, "--logical-date"),
@@ -60,7 +60,7 @@ def run(
     dag_id = _choose(loaded, path, dag_id)
     with ExitStack() as stack:
         store = db or Path(stack.enter_context(TemporaryDirectory(prefix="downwind-")), "run.db")
-        engine = Engine(store, [loaded.sources[dag_id]], pools=pools)
+        engine = Engine(store, [loaded.sources[dag_id]], pools=pools, capture_output=True, echo=echo)
         try:
             report, failures = asyncio.run(
                 _run(engine, dag_id, request, live=sys.stderr.isatty() and not as_json)

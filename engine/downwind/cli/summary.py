@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from itertools import groupby
 
+from downwind.authoring.output import capture_printing
+from downwind.cli.terminal import inert
 from downwind.core.states import TaskState
 from downwind.runtime.client import RunHandle
 from downwind.runtime.engine import Engine
@@ -45,7 +47,8 @@ async def show_progress(engine: Engine, run: RunHandle) -> AsyncIterator[None]:
             live.update(text, refresh=True)
             await asyncio.sleep(0.2)
 
-    with Live(console=Console(stderr=True), auto_refresh=False, transient=True) as live:
+    # The display takes over the standard streams, so tasks' printing has to be caught in front of it.
+    with Live(console=Console(stderr=True), auto_refresh=False, transient=True) as live, capture_printing():
         refreshing = asyncio.create_task(refresh(live))
         try:
             yield
@@ -60,7 +63,7 @@ def print_summary(report: RunReport, failures: list[Try]) -> None:
     for failure in failures:
         index = f"[{failure.map_index}]" if failure.map_index >= 0 else ""
         typer.secho(f"\n{failure.task_id}{index} failed on try {failure.try_number}:", fg="red", bold=True)
-        print((failure.traceback or failure.error).rstrip())
+        print(inert(failure.traceback or failure.error).rstrip())
     print()
     for line, state in _rows(report.tasks, _MAX_ROWS):
         typer.secho(line, fg=_COLOURS.get(state))
@@ -108,7 +111,7 @@ def _worst(members: list[TaskReport]) -> TaskReport:
 
 def _describe(members: list[TaskReport]) -> str:
     task = _worst(members)
-    error = (task.error or "").partition("\n")[0][:100]
+    error = inert((task.error or "").partition("\n")[0][:100])
     if task.map_index >= 0:
         return f"{_tally(Counter(member.state for member in members)):15}  {error}"
     duration = "" if task.duration is None else f"{task.duration:.2f} s"

@@ -80,6 +80,12 @@ class Channel(Protocol):
 
     def set_variable(self, key: str, value: str | None) -> None: ...
 
+    def log(self, text: str) -> None:
+        """Add to the try's log. The text may be any piece of the output: part of a line, or many lines."""
+
+    def mask_secret(self, secret: str) -> None:
+        """Mask this in what the job logs from now on, and in its failure."""
+
     def block_on(self, awaitable: Awaitable[T]) -> T:
         """Await from blocking code. The awaitable is cancelled if the job is stopped."""
 

@@ -6,11 +6,16 @@ from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from msgspec.structs import replace
+
 from downwind.core.errors import TaskError
+from downwind.core.jobs import Job
+from downwind.core.outcomes import Failed, Outcome, Skipped
 from downwind.core.plan import RETURN_KEY
 from downwind.core.records import Instance, Run
 from downwind.runtime.calls import TaskClient
 from downwind.runtime.command import Command
+from downwind.runtime.logs import TryLog, log_key
 from downwind.runtime.settings import SetSetting
 from downwind.runtime.xcoms import Pinned, members_of
 
@@ -23,7 +28,20 @@ T = TypeVar("T")
 class Attempt:
     """The `Channel` of a job. A callback's attempt has no instance to push for."""
 
-    __slots__ = ("_inner", "_leader", "_pinned", "_run", "begun", "instance", "stopping", "task")
+    __slots__ = (
+        "_inner",
+        "_leader",
+        "_log",
+        "_pinned",
+        "_run",
+        "begun",
+        "instance",
+        "job",
+        "stopping",
+        "task",
+    )
+
+    job: Job
 
     def __init__(self, leader: "Leader", run: Run, instance: Instance | None) -> None:
         self._leader = leader
@@ -33,6 +51,7 @@ class Attempt:
         self.begun = self.stopping = False
         self._pinned: Pinned | None = None
         self._inner: asyncio.Task[Any] | None = None
+        self._log: TryLog | None = None
 
     @property
     def resources(self) -> Mapping[str, Any]:
@@ -104,6 +123,23 @@ class Attempt:
         else:
             self.block_on(self._leader.execute(SetSetting("variable", key, value)))
 
+    def log(self, text: str) -> None:
+        (self._log or self._open_log()).write(text)
+
+    def mask_secret(self, secret: str) -> None:
+        (self._log or self._open_log()).secrets.add(secret)
+
+    def mask(self, text: str) -> str:
+        return self._leader.logs.mask(self._log.secrets.mask(text) if self._log else text)
+
+    def finish(self, outcome: Outcome | None) -> Outcome | None:
+        """End the job's log, and give its outcome with secrets masked."""
+        if self._log:
+            self._log.close()
+        if type(outcome) is Failed:
+            return replace(outcome, error=self.mask(outcome.error), traceback=self.mask(outcome.traceback))
+        return Skipped(self.mask(outcome.reason)) if type(outcome) is Skipped else outcome
+
     def block_on(self, awaitable: Awaitable[T]) -> T:
         if self._on_loop():
             raise RuntimeError("This call would block the event loop. Await its async form instead.")
@@ -125,6 +161,14 @@ class Attempt:
 
     def in_thread(self, function: Callable[[], T]) -> Any:
         return self._leader.threads.run(function, self._cancel_inner)
+
+    def _open_log(self) -> TryLog:
+        job, logs = self.job, self._leader.logs
+        with logs.turn:
+            self._log = self._log or TryLog(
+                logs, log_key(job.run, job.task_id, job.map_index, job.try_number)
+            )
+        return self._log
 
     def _cancel_inner(self) -> None:
         if self._inner:

@@ -1,7 +1,7 @@
 """The Engine: what a program opens to run DAGs."""
 
 import os
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, Self, TypeVar
 
 from downwind.authoring.settings import Connection, connection_text, variable_text
@@ -40,6 +40,9 @@ class Engine(Calls):
         max_threads: How many blocking bodies run at once.
         drain_seconds: How long a shutdown waits for running tasks before it hands them back.
         synchronous: "NORMAL" skips the fsync of each commit; a power cut may then lose the last ones.
+        capture_output: Give tasks' logs what they print, and what they log on loggers other than their own.
+            While the engine runs, this wraps `sys.stdout` and `sys.stderr` and adds a root logging handler.
+        echo: Called with the masked lines that tasks log, as they are written; for example `print`.
         logger: A structlog logger for the engine's events, instead of the standard logger `downwind`.
         clock: The source of time, for tests.
     """
@@ -58,6 +61,8 @@ class Engine(Calls):
         max_threads: int = 128,
         drain_seconds: float = 5.0,
         synchronous: Durability = "FULL",
+        capture_output: bool = False,
+        echo: Callable[[str], object] | None = None,
         logger: Any = None,
         clock: Clock | None = None,
     ) -> None:
@@ -81,6 +86,8 @@ class Engine(Calls):
             max_threads=max_threads,
             drain_seconds=drain_seconds,
             clock=clock or SystemClock(),
+            capture_output=capture_output,
+            echo=echo,
         )
         self._leader: Leader | None = None
 

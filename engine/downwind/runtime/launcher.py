@@ -15,6 +15,7 @@ from downwind.core.records import Callback, Instance, Run
 from downwind.core.states import RUNNING
 from downwind.runtime.attempt import Attempt
 from downwind.runtime.executors import Executor, LoopExecutor, ThreadExecutor, find_executor
+from downwind.runtime.logs import log_key
 from downwind.runtime.service import Batch, Service
 
 if TYPE_CHECKING:
@@ -126,7 +127,7 @@ class Launcher(Service):
             if instance.state is RUNNING and instance.route and source and not self._hurried:
                 attempt.begun = True
                 spec = instance.route.spec
-                job = _job(run, instance)
+                attempt.job = job = _job(run, instance)
                 if job.wake:
                     job.memo = self.memos.pop(instance, None)
                 if spec.inputs and leader.xcoms.is_slow_to_pull(run, spec.inputs):
@@ -134,6 +135,7 @@ class Launcher(Service):
                 outcome = await self.executors[spec.executor].run(job, source, attempt)
         except BaseException as error:
             outcome = failure_of(error)
+        outcome = attempt.finish(outcome)
         if type(outcome) is Failed and (attempt.stopping or leader.is_being_torn_down()):
             outcome = None
         elif type(outcome) is Deferred and outcome.memo is not None and instance.state is RUNNING:
@@ -158,7 +160,7 @@ class Launcher(Service):
         )
         job.callback, job.reason, job.memo = callback.kind, callback.reason, callback.exception
         job.try_number, job.wait, job.wake = callback.try_number, None, None
-        attempt.begun = True
+        attempt.job, attempt.begun = job, True
         outcome: Outcome | None = None
         try:
             async with self._callback_turns, asyncio.timeout(CALLBACK_TIMEOUT_SECONDS):
@@ -167,6 +169,7 @@ class Launcher(Service):
                     outcome = await self.executors[source.plan.callback_executor].run(job, source, attempt)
         except BaseException as error:
             outcome = failure_of(error)
+        outcome = attempt.finish(outcome)
         cut_off = outcome is None or (
             type(outcome) is Failed and (attempt.stopping or leader.is_being_torn_down())
         )
@@ -175,6 +178,10 @@ class Launcher(Service):
                 leader.metrics.errors["callback"] += 1
                 where = {"task_id": job.task_id, "try_number": job.try_number, "kind": callback.kind}
                 leader.log.run_event(logging.ERROR, "callback_failed", run, **where, error=outcome.error)
+                key = log_key(run.info, job.task_id, job.map_index, job.try_number)
+                leader.logs.add(
+                    key, f"ERROR The {callback.kind} callback failed.\n{outcome.traceback.rstrip()}"
+                )
             leader.machine.callback_returned(callback)
         self._forget(callback)
 

@@ -16,6 +16,7 @@ from downwind.runtime.catalog import Catalog
 from downwind.runtime.command import Command
 from downwind.runtime.courtesy import Courtesy
 from downwind.runtime.launcher import Launcher
+from downwind.runtime.logs import Logs
 from downwind.runtime.monitor import Monitor
 from downwind.runtime.options import Options
 from downwind.runtime.recovery import recover
@@ -42,6 +43,7 @@ class Leader:
         self.writer = Writer(self)
 
         self.settings = Settings(self)
+        self.logs = Logs(self)
         self.catalog = Catalog(self)
         self.xcoms = XComs(self)
         self.launcher = Launcher(self)
@@ -49,6 +51,7 @@ class Leader:
         self.runs = Runs(self)
         self.services: list[Service] = [
             self.settings,
+            self.logs,
             self.catalog,
             self.xcoms,
             self.launcher,
@@ -113,6 +116,11 @@ class Leader:
     async def read(self, *queries: Query) -> list[list[Row]]:
         with self.courtesy:
             return await self.store.read(*queries)
+
+    async def browse(self, *queries: Query) -> list[list[Row]]:
+        """`read` for pages and listings, which must not hold up the engine's own reads."""
+        with self.courtesy:
+            return await self.store.browse(*queries)
 
     async def _live(self, sources: Sequence[DagSource], ready: asyncio.Future[None]) -> None:
         try:

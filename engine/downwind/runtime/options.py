@@ -1,6 +1,6 @@
 """What an Engine was asked for, checked and with defaults filled in."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,3 +20,5 @@ class Options:
     max_threads: int
     drain_seconds: float
     clock: Clock
+    capture_output: bool = False
+    echo: Callable[[str], object] | None = None

@@ -3,11 +3,12 @@
 Those given to `Engine` win over those in the environment, which win over stored ones.
 """
 
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal, get_args
 
 from msgspec import json
 
-from downwind.authoring.settings import from_environment
+from downwind.authoring.settings import all_from_environment, from_environment, secrets_of
 from downwind.core.errors import Conflict, InvalidInput
 from downwind.core.limits import Pool
 from downwind.core.names import check_name
@@ -15,11 +16,13 @@ from downwind.runtime.command import Command, Question
 from downwind.runtime.service import Service
 from downwind.store import codec
 from downwind.store.protocol import Delete, Query, Table, Upsert
+from downwind.telemetry.masking import Secrets
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
 
-Kind = Literal["variable", "connection", "pool"]
+ValueKind = Literal["variable", "connection"]
+Kind = Literal[ValueKind, "pool"]
 
 _SETTINGS = Table("settings", ("kind", "name", "value"), 2)
 _SETTING_KEYS = Table("settings", _SETTINGS.key, 2)
@@ -30,6 +33,8 @@ class Settings(Service):
         super().__init__(leader)
         self.stored: dict[Kind, dict[str, str]] = {"variable": {}, "connection": {}, "pool": {}}
         self._given = {"variable": leader.options.variables, "connection": leader.options.connections}
+        self.secrets = Secrets()
+        self._masked: dict[tuple[str, str], str] = {}
 
     async def start(self) -> None:
         [stored] = await self.leader.read(Query("SELECT kind, name, value FROM settings"))
@@ -38,10 +43,23 @@ class Settings(Service):
         for name, value in self.stored["pool"].items():
             if name not in self.leader.options.pools:
                 self.leader.machine.dispatcher.set_pool(name, json.decode(value, type=Pool))
+        for kind in get_args(ValueKind):
+            for values in self.layers(kind).values():
+                for name, value in values.items():
+                    self._mask(kind, name, value)
 
-    def get(self, kind: Literal["variable", "connection"], name: str) -> str | None:
+    def layers(self, kind: ValueKind) -> dict[str, Mapping[str, str]]:
+        """The settings from each place, the weakest first."""
+        return {
+            "store": self.stored[kind],
+            "environment": all_from_environment(kind),
+            "engine": self._given[kind],
+        }
+
+    def get(self, kind: ValueKind, name: str) -> str | None:
         for value in (self._given[kind].get(name), from_environment(kind, name), self.stored[kind].get(name)):
             if value is not None:
+                self._mask(kind, name, value)  # the environment may have changed
                 return value
         return None
 
@@ -56,6 +74,14 @@ class Settings(Service):
         else:
             self.leader.write(Upsert(_SETTINGS, [(kind, name, codec.encode(value, f"The {kind} {name!r}"))]))
             self.stored[kind][name] = value
+            if kind != "pool":
+                self._mask(kind, name, value)
+
+    def _mask(self, kind: str, name: str, value: str) -> None:
+        if self._masked.get((kind, name)) != value:
+            for secret in secrets_of(kind, name, value):
+                self.secrets.add(secret)
+            self._masked[kind, name] = value
 
     def _set_pool(self, name: str, value: str | None) -> None:
         dispatcher = self.leader.machine.dispatcher
@@ -83,7 +109,7 @@ class SetSetting(Command[None]):
 
 
 class GetSetting(Question[str | None]):
-    kind: Literal["variable", "connection"]
+    kind: ValueKind
     name: str
 
     async def apply(self, leader: "Leader") -> str | None:

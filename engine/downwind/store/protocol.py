@@ -83,8 +83,20 @@ class Delete(RowWrite):
 Write = RowWrite | Query
 
 
+class Database(Protocol):
+    """A connection that is opened when it is first used, and closed with its Store."""
+
+    async def commit(self, writes: Sequence[Write]) -> None: ...
+
+    async def read(self, *queries: Query) -> list[list[Row]]: ...
+
+
 class Store(Protocol):
     """Every method raises `StoreError` when the database fails."""
+
+    @property
+    def logs(self) -> Database:
+        """Has the table of `store.logs`. Its commits need not be durable, and never hold up the state's."""
 
     async def open(self) -> None:
         """Become the one writer, and create or migrate the schema."""
@@ -96,6 +108,9 @@ class Store(Protocol):
 
     async def read(self, *queries: Query) -> list[list[Row]]:
         """The rows of each query, all from one committed state."""
+
+    async def browse(self, *queries: Query) -> list[list[Row]]:
+        """`read` for pages and listings, on a connection that nothing in the engine waits for."""
 
     def read_now(self, query: Query) -> list[Row]:
         """A small blocking read, from any thread."""

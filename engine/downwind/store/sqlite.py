@@ -1,5 +1,6 @@
 """The Store on one SQLite file."""
 
+import asyncio
 import os
 import sqlite3
 import threading
@@ -13,6 +14,7 @@ from typing import Literal, TypeVar
 import aiosqlite
 
 from downwind.core.errors import InvalidInput, StoreError
+from downwind.store import logs
 from downwind.store.filelock import FileLock
 from downwind.store.migrations import latest_version, pending_scripts
 from downwind.store.protocol import Query, Row, RowWrite, Table, Write
@@ -38,6 +40,45 @@ class _Connection(aiosqlite.Connection):
         return result
 
 
+class _OnDemand:
+    """A connection that costs nothing until it is used."""
+
+    def __init__(self, what: str, connect: Callable[[], sqlite3.Connection]) -> None:
+        self._what = what
+        self._connect = connect
+        self._connection: _Connection | None = None
+        self._turn = asyncio.Lock()
+        self.usable = False
+
+    async def commit(self, writes: Sequence[Write]) -> None:
+        await self._run("write", partial(apply_writes, writes))
+
+    async def read(self, *queries: Query) -> list[list[Row]]:
+        return await self._run("read", partial(_select, queries))
+
+    async def close(self) -> None:
+        self.usable = False
+        async with self._turn:
+            connection, self._connection = self._connection, None
+            if connection:
+                await connection.close()
+
+    async def _run(self, action: str, function: Callable[[sqlite3.Connection], T]) -> T:
+        try:
+            if self._connection is None:
+                await asyncio.shield(self._open())
+            if self._connection is None:
+                raise StoreError(f"Cannot {action} {self._what}: it is closed.")
+            return await self._connection.run(function)
+        except (sqlite3.Error, OSError) as error:
+            raise _explain(f"{action} {self._what}", error) from error
+
+    async def _open(self) -> None:
+        async with self._turn:
+            if self._connection is None and self.usable:
+                self._connection = await _Connection.through(self._connect)
+
+
 class SQLiteStore:
     def __init__(self, path: str | os.PathLike[str], synchronous: Durability = "FULL") -> None:
         if synchronous not in ("FULL", "NORMAL"):
@@ -51,17 +92,23 @@ class SQLiteStore:
         self._reader: _Connection | None = None
         self._blocking_reader: sqlite3.Connection | None = None
         self._blocking_turn = threading.Lock()
+        self._browser = _OnDemand(f"the store {self.path}", self._connect_reader)
+        self.logs_path = self.path.with_name(f"{self.path.name}.logs")
+        self.logs = _OnDemand(f"the log file {self.logs_path}", self._connect_logs)
 
     async def open(self) -> None:
         try:
             with self._explained("open"):
                 self._writer = await _Connection.through(self._connect_writer)
                 self._reader = await _Connection.through(self._connect_reader)
+            self._browser.usable = self.logs.usable = True
         except BaseException:
             await self.close()
             raise
 
     async def close(self) -> None:
+        await self.logs.close()
+        await self._browser.close()
         # The writer closes last, because only it can fold the write-ahead log back into the file.
         with self._blocking_turn:
             if self._blocking_reader:
@@ -76,11 +123,14 @@ class SQLiteStore:
         try:
             await self._opened(self._writer).run(partial(apply_writes, writes))
         except sqlite3.Error as error:
-            raise self._explain("write", error) from error
+            raise _explain(f"write the store {self.path}", error) from error
 
     async def read(self, *queries: Query) -> list[list[Row]]:
         with self._explained("read"):
             return await self._opened(self._reader).run(partial(_select, queries))
+
+    async def browse(self, *queries: Query) -> list[list[Row]]:
+        return await self._browser.read(*queries)
 
     def read_now(self, query: Query) -> list[Row]:
         with self._blocking_turn, self._explained("read"):
@@ -99,15 +149,26 @@ class SQLiteStore:
         uri = f"{self.path.as_uri()}?mode=ro"
         return sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
 
+    def _connect_logs(self) -> sqlite3.Connection:
+        _create_privately(self.logs_path)
+        connection = sqlite3.connect(self.logs_path, _BUSY_SECONDS, isolation_level=None)
+        try:
+            connection.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;"
+                f"PRAGMA journal_size_limit = 16777216; {logs.SCHEMA}"
+            )
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
     def _connect_writer(self) -> sqlite3.Connection:
         if self.path.is_dir():
             raise StoreError(
                 f"The store {self.path} is a folder. Name a file, such as {self.path / 'state.db'}."
             )
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Never opened if it exists: closing any descriptor on it would drop SQLite's own locks.
-        with suppress(FileExistsError):
-            os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
+        _create_privately(self.path)
         connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None, cached_statements=256)
         try:
             self._migrations_needed(connection)
@@ -144,12 +205,19 @@ class SQLiteStore:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            raise self._explain(action, error) from error
+            raise _explain(f"{action} the store {self.path}", error) from error
 
-    def _explain(self, action: str, error: Exception) -> StoreError:
-        name = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-        fix = _FIXES.get(name, "Check the path, its permissions and the disk.")
-        return StoreError(f"Cannot {action} the store {self.path}: {error}. {fix}")
+
+def _create_privately(path: Path) -> None:
+    # Never opened if it exists: closing any descriptor on it would drop SQLite's own locks.
+    with suppress(FileExistsError):
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+
+
+def _explain(action: str, error: Exception) -> StoreError:
+    name = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+    fix = _FIXES.get(name, "Check the path, its permissions and the disk.")
+    return StoreError(f"Cannot {action}: {error}. {fix}")
 
 
 _FIXES = {
