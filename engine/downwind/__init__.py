@@ -37,6 +37,7 @@ from downwind.core.errors import (
 )
 from downwind.core.limits import Pool
 from downwind.core.states import RunState, TaskState, TriggerRule, WeightRule
+from downwind.loading.folder import DagFolder
 from downwind.runtime.client import RunHandle
 from downwind.runtime.engine import Engine
 from downwind.runtime.monitor import Stats
@@ -55,6 +56,7 @@ __all__ = [
     "Connection",
     "Context",
     "DagError",
+    "DagFolder",
     "DagRun",
     "DownwindError",
     "EmptyOperator",

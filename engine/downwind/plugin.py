@@ -6,7 +6,9 @@ from downwind.authoring.output import capture_logging, capture_printing, declare
 from downwind.authoring.scope import settle, then
 from downwind.core.jobs import Channel, Job
 from downwind.core.outcomes import Deferred, Failed, Outcome, Skipped, Succeeded, Wait, Wake
-from downwind.loading.source import DagSource
+from downwind.loading.native import describe_import_error, import_dag_file
+from downwind.loading.protocol import LoadedFile, Loader, LoaderOptions
+from downwind.loading.source import DagFile, DagSource
 from downwind.runtime.children import ChildProcess, child_process
 from downwind.runtime.executors import Executor
 from downwind.store import codec
@@ -15,11 +17,15 @@ from downwind.store.protocol import Store
 __all__ = [
     "Channel",
     "ChildProcess",
+    "DagFile",
     "DagSource",
     "Deferred",
     "Executor",
     "Failed",
     "Job",
+    "LoadedFile",
+    "Loader",
+    "LoaderOptions",
     "Outcome",
     "Skipped",
     "Store",
@@ -32,7 +38,9 @@ __all__ = [
     "child_process",
     "codec",
     "declared_secrets",
+    "describe_import_error",
     "failure_of",
+    "import_dag_file",
     "run_job",
     "run_job_blocking",
     "settle",

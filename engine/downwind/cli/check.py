@@ -1,5 +1,6 @@
 """`downwind check`."""
 
+import asyncio
 import sys
 from pathlib import Path
 from typing import Any
@@ -7,35 +8,49 @@ from typing import Any
 import typer
 
 from downwind.cli.common import AsJson, DagPath, print_json, reserve_stdout
+from downwind.cli.files import AirflowVersionOption, loaded
 from downwind.core.plan import DEFAULT_POOL, Plan
-from downwind.loading.files import load_path
+from downwind.loading.library import FileReport
 
 
-def check(path: DagPath, as_json: AsJson = False) -> None:
+def check(path: DagPath, airflow_version: AirflowVersionOption = None, as_json: AsJson = False) -> None:
     """Load DAG files without running them, and report what is wrong."""
     out = reserve_stdout() if as_json else sys.stdout
-    loaded = load_path(path)
-    root = path.expanduser().absolute()
-    root = root if root.is_dir() else root.parent
-    dags = [_describe(source.plan, Path(source.file).relative_to(root)) for source in loaded.sources.values()]
+    plans, reports = asyncio.run(_load(path, airflow_version))
+    errors = [{"file": report.name, "error": error} for report in reports for error in report.errors]
     if as_json:
-        errors = [{"file": file, "error": error} for file, error in loaded.errors]
-        print_json({"files": loaded.files, "dags": dags, "errors": errors}, out)
+        dags = [_describe(plans[dag_id], report.name) for report in reports for dag_id in report.dag_ids]
+        notes = [{"file": report.name, "note": note} for report in reports for note in report.notes]
+        files = [report.name for report in reports]
+        print_json({"files": files, "dags": dags, "errors": errors, "notes": notes}, out)
     else:
-        for dag in dags:
-            print(f"ok     {dag['file']}: DAG {dag['dag_id']}, {_count(len(dag['downstream']), 'task')}")
-            print("       " + "; ".join(f"{name}: {_show(value)}" for name, value in dag["settings"].items()))
-        for _, error in loaded.errors:
-            print(f"error  {error}")
-        counts = ((loaded.files, "file"), (dags, "DAG"), (loaded.errors, "error"))
+        for report in reports:
+            _print_file(report, plans)
+        counts = ((reports, "file"), (plans, "DAG"), (errors, "error"))
         print(", ".join(_count(len(things), noun) for things, noun in counts))
-    raise typer.Exit(1 if loaded.errors else 0)
+    raise typer.Exit(1 if errors else 0)
 
 
-def _describe(plan: Plan, file: Path) -> dict[str, Any]:
+async def _load(path: Path, airflow_version: int | None) -> tuple[dict[str, Plan], list[FileReport]]:
+    async with loaded(path, airflow_version) as (sources, reports):
+        return {dag_id: source.plan for dag_id, source in sources.items()}, reports
+
+
+def _print_file(report: FileReport, plans: dict[str, Plan]) -> None:
+    for plan in map(plans.__getitem__, report.dag_ids):
+        print(f"ok     {report.name}: DAG {plan.dag_id}, {_count(len(plan.tasks), 'task')}")
+        settings = _describe(plan, report.name)["settings"]
+        print("       " + "; ".join(f"{name}: {_show(value)}" for name, value in settings.items()))
+    for error in report.errors:
+        print(f"error  {error}")
+    for note in report.notes:
+        print(f"note   {report.name}: {note}")
+
+
+def _describe(plan: Plan, file: str) -> dict[str, Any]:
     return {
         "dag_id": plan.dag_id,
-        "file": file.as_posix(),
+        "file": file,
         "downstream": {spec.task_id: spec.downstream for spec in plan.tasks},
         "settings": {
             "max_active_runs": plan.max_active_runs,

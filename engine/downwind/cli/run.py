@@ -14,14 +14,15 @@ import typer
 
 from downwind.cli import common
 from downwind.cli.common import AsJson, DagPath, Pools
+from downwind.cli.files import AirflowVersionOption, as_version, choose_dag
 from downwind.cli.summary import print_summary, show_progress
 from downwind.cli.terminal import echo
-from downwind.core.errors import DagError, InvalidInput, NotFound, suggest
 from downwind.core.states import RunState, TaskState
-from downwind.loading.files import Loaded, load_path
+from downwind.loading.folder import DagFolder
 from downwind.runtime.client import RunHandle
 from downwind.runtime.commands import UnfinishedRuns
 from downwind.runtime.engine import Engine
+from downwind.runtime.folders import ListFiles
 from downwind.runtime.reports import RunReport, Try
 
 _TRACEBACKS_SHOWN = 5
@@ -44,6 +45,7 @@ def run(
     ] = None,
     pool: Pools = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log every change of state.")] = False,
+    airflow_version: AirflowVersionOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Run one DAG to its end. With --db, the same command again resumes a run that was cut off."""
@@ -56,14 +58,13 @@ def run(
         "run_id": run_id,
     }
     pools = common.parse_pools(pool)
-    loaded = load_path(path)
-    dag_id = _choose(loaded, path, dag_id)
     with ExitStack() as stack:
         store = db or Path(stack.enter_context(TemporaryDirectory(prefix="downwind-")), "run.db")
-        engine = Engine(store, [loaded.sources[dag_id]], pools=pools, capture_output=True, echo=echo)
+        folder, version = DagFolder(path, reload=False), as_version(airflow_version)
+        engine = Engine(store, folder, airflow_version=version, pools=pools, capture_output=True, echo=echo)
         try:
             report, failures = asyncio.run(
-                _run(engine, dag_id, request, live=sys.stderr.isatty() and not as_json)
+                _run(engine, path, dag_id, request, live=sys.stderr.isatty() and not as_json)
             )
         except (KeyboardInterrupt, asyncio.CancelledError):
             print("Stopped." + (" The same command resumes the run." if db else ""), file=sys.stderr)
@@ -75,32 +76,14 @@ def run(
     raise typer.Exit(0 if report.state is RunState.SUCCESS else 1)
 
 
-def _choose(loaded: Loaded, path: Path, dag_id: str | None) -> str:
-    errors = "\n".join(error for _, error in loaded.errors)
-    if dag_id is None and len(loaded.sources) == 1 and not errors:
-        return next(iter(loaded.sources))
-    if dag_id in loaded.sources and f"DAG {dag_id!r} is defined" not in errors:
-        return dag_id
-    if errors:
-        raise DagError(errors)
-    if not loaded.sources:
-        raise InvalidInput(
-            f"There is no DAG in {path}. Write one in a `with DAG(...)` block, or call your @dag function."
-        )
-    if dag_id is None:
-        raise InvalidInput(
-            f"{path} has several DAGs, so name one after the path. {suggest('', loaded.sources)}"
-        )
-    raise NotFound(f"There is no DAG {dag_id!r} in {path}. {suggest(dag_id, loaded.sources)}")
-
-
 async def _run(
-    engine: Engine, dag_id: str, request: dict[str, Any], *, live: bool
+    engine: Engine, path: Path, dag_id: str | None, request: dict[str, Any], *, live: bool
 ) -> tuple[RunReport, list[Try]]:
     main = asyncio.current_task()
     assert main is not None
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, main.cancel)
     async with engine:
+        dag_id = choose_dag(await engine.call(ListFiles(wait=True, dag_id=dag_id)), path, dag_id)
         run = await _resume(engine, dag_id, **request) or await engine.trigger(dag_id, **request)
         async with show_progress(engine, run) if live else nullcontext():
             report = await run.wait()

@@ -1,36 +1,43 @@
-"""Turns what was passed as `Engine(dags=...)` into DagSources."""
+"""Sorts what was passed as `Engine(dags=...)` into DAGs and folders."""
 
 import os
 from collections.abc import Callable, Iterable
-from pathlib import Path
 
 from downwind.authoring.dag import DAG
 from downwind.core.errors import DagError
-from downwind.loading.files import duplicate_dag, load_path
+from downwind.loading.folder import DagFolder
 from downwind.loading.source import DagSource
 
-DagInput = DAG | DagSource | Callable[[], DAG] | str | os.PathLike[str]
+DagInput = DAG | DagSource | DagFolder | Callable[[], DAG] | str | os.PathLike[str]
 
 
-def collect(inputs: Iterable[DagInput]) -> list[DagSource]:
+def collect(inputs: Iterable[DagInput]) -> list[DagSource | DagFolder]:
     by_id: dict[str, DagSource] = {}
-    for source in (source for given in inputs for source in _sources(given)):
-        first = by_id.setdefault(source.plan.dag_id, source)
-        if first is not source and (first.dag is None or first.dag is not source.dag):
-            raise duplicate_dag(first, source)
-    return list(by_id.values())
+    folders = []
+    for found in map(_classify, inputs):
+        if isinstance(found, DagFolder):
+            folders.append(found)
+            continue
+        first = by_id.setdefault(found.plan.dag_id, found)
+        if first is not found and (first.dag is None or first.dag is not found.dag):
+            raise duplicate_dag(first, found)
+    return [*by_id.values(), *folders]
 
 
-def _sources(given: DagInput) -> list[DagSource]:
-    if isinstance(given, DagSource):
-        return [given]
+def duplicate_dag(first: DagSource, second: DagSource) -> DagError:
+    places = (
+        f"twice in {first.file}" if first.file == second.file else f"in both {first.file} and {second.file}"
+    )
+    return DagError(f"DAG {first.plan.dag_id!r} is defined {places}. Give one of them another id.")
+
+
+def _classify(given: DagInput) -> DagSource | DagFolder:
+    if isinstance(given, DagSource | DagFolder):
+        return given
     if isinstance(given, DAG):
-        return [DagSource.of(given)]
+        return DagSource.of(given)
     if isinstance(given, str | os.PathLike):
-        loaded = load_path(Path(given))
-        if loaded.errors:
-            raise DagError("\n".join(error for _, error in loaded.errors))
-        return list(loaded.sources.values())
+        return DagFolder(given)
     if hasattr(given, "builds_dag"):
-        return [DagSource.of(given())]
+        return DagSource.of(given())
     raise DagError(f"dags takes DAG objects, files and folders, not {given!r:.80}.")

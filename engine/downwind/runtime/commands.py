@@ -32,6 +32,8 @@ class Trigger(Command[RunInfo]):
     logical_date: float | None = None
 
     async def apply(self, leader: "Leader") -> RunInfo:
+        if self.dag_id not in leader.catalog.sources:
+            await leader.folders.settle(self.dag_id)
         run_id = self.run_id
         if run_id is None and self.logical_date is None:
             return self._create(leader, None)

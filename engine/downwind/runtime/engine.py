@@ -8,6 +8,7 @@ from downwind.authoring.settings import Connection, connection_text, variable_te
 from downwind.core.errors import EngineStopped, InvalidInput
 from downwind.core.limits import Pool
 from downwind.loading.collect import DagInput, collect
+from downwind.loading.protocol import AirflowVersion
 from downwind.runtime.calls import Calls
 from downwind.runtime.client import as_pool
 from downwind.runtime.clock import Clock, SystemClock
@@ -31,6 +32,7 @@ class Engine(Calls):
     Args:
         store: A SQLite file, created if need be; a URL whose scheme a plugin serves; or a Store.
         dags: DAG objects, files or folders.
+        airflow_version: The version that Airflow files were written for, where they do not show it.
         pools: For each name, a number of slots or a `Pool`.
         resources: The host's own objects, which tasks get as `resources`.
         variables: Strings, or anything that is JSON.
@@ -52,6 +54,7 @@ class Engine(Calls):
         store: str | os.PathLike[str] | Store,
         dags: DagInput | Iterable[DagInput] = (),
         *,
+        airflow_version: AirflowVersion | None = None,
         pools: Mapping[str, int | Pool] | None = None,
         resources: Mapping[str, Any] | None = None,
         variables: Mapping[str, object] | None = None,
@@ -71,6 +74,8 @@ class Engine(Calls):
                 raise InvalidInput(f"{name} must be a whole number from 1 up, not {limit!r}.")
         if not (isinstance(drain_seconds, int | float) and drain_seconds >= 0):
             raise InvalidInput(f"drain_seconds must be a number from 0 up, not {drain_seconds!r}.")
+        if airflow_version not in (None, 2, 3):
+            raise InvalidInput(f"airflow_version must be 2, 3 or None, not {airflow_version!r}.")
         self.metrics = Metrics()
         """A Prometheus collector: `registry.register(engine.metrics)`, or `engine.metrics.render()`."""
         self._store = open_store(store, synchronous)
@@ -85,6 +90,7 @@ class Engine(Calls):
             max_coroutines=max_coroutines,
             max_threads=max_threads,
             drain_seconds=drain_seconds,
+            airflow_version=airflow_version,
             clock=clock or SystemClock(),
             capture_output=capture_output,
             echo=echo,

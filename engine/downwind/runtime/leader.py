@@ -11,10 +11,12 @@ import anyio
 
 from downwind.core.errors import DownwindError, EngineStopped, StoreError
 from downwind.core.machine import Machine
+from downwind.loading.folder import DagFolder
 from downwind.loading.source import DagSource
 from downwind.runtime.catalog import Catalog
 from downwind.runtime.command import Command
 from downwind.runtime.courtesy import Courtesy
+from downwind.runtime.folders import Folders
 from downwind.runtime.launcher import Launcher
 from downwind.runtime.logs import Logs
 from downwind.runtime.monitor import Monitor
@@ -45,6 +47,7 @@ class Leader:
         self.settings = Settings(self)
         self.logs = Logs(self)
         self.catalog = Catalog(self)
+        self.folders = Folders(self)
         self.xcoms = XComs(self)
         self.launcher = Launcher(self)
         self.monitor = Monitor(self)
@@ -53,6 +56,7 @@ class Leader:
             self.settings,
             self.logs,
             self.catalog,
+            self.folders,
             self.xcoms,
             self.launcher,
             self.monitor,
@@ -64,7 +68,7 @@ class Leader:
         self._stop_asked = asyncio.Event()
         self._main: asyncio.Task[None] | None = None
 
-    async def start(self, sources: Sequence[DagSource]) -> None:
+    async def start(self, sources: Sequence[DagSource | DagFolder]) -> None:
         ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         # A task of its own, in an empty context, so that nothing of the caller's reaches the bodies.
         self._main = asyncio.create_task(
@@ -122,7 +126,7 @@ class Leader:
         with self.courtesy:
             return await self.store.browse(*queries)
 
-    async def _live(self, sources: Sequence[DagSource], ready: asyncio.Future[None]) -> None:
+    async def _live(self, sources: Sequence[DagSource | DagFolder], ready: asyncio.Future[None]) -> None:
         try:
             async with AsyncExitStack() as cleanup:
                 await self._open(sources, cleanup)
@@ -136,7 +140,7 @@ class Leader:
                     "The engine stopped on an internal error.", exc_info=error
                 )
 
-    async def _open(self, sources: Sequence[DagSource], cleanup: AsyncExitStack) -> None:
+    async def _open(self, sources: Sequence[DagSource | DagFolder], cleanup: AsyncExitStack) -> None:
         cleanup.callback(self.courtesy.close)
         cleanup.callback(self.machine.close)
         await self.store.open()
@@ -145,8 +149,7 @@ class Leader:
         for service in self.services:
             await service.start()
             cleanup.push_async_callback(service.stop)
-        for source in sources:
-            self.catalog.register(source)
+        await self.folders.add(sources)
         await recover(self)
 
     async def _serve(self, ready: asyncio.Future[None]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from downwind.core.limits import Pool
+from downwind.loading.protocol import AirflowVersion
 from downwind.runtime.clock import Clock
 from downwind.runtime.executors import Executor
 
@@ -20,5 +21,6 @@ class Options:
     max_threads: int
     drain_seconds: float
     clock: Clock
+    airflow_version: AirflowVersion | None = None
     capture_output: bool = False
     echo: Callable[[str], object] | None = None

@@ -99,7 +99,7 @@ class Metrics:
             "downwind_errors_total",
             "Things that went wrong.",
             "kind",
-            ("task_failure", "retry", "timeout", "interrupted", "callback", "store", "log"),
+            ("task_failure", "retry", "timeout", "interrupted", "callback", "store", "import", "log"),
         )
 
     def collect(self) -> Iterator["Metric"]:

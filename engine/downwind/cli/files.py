@@ -1,0 +1,61 @@
+"""Loading DAG files for a command, and picking one DAG out of them."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from downwind.authoring.settings import from_environment
+from downwind.core.errors import DagError, InvalidInput, NotFound, suggest
+from downwind.loading.folder import DagFolder
+from downwind.loading.library import FileReport, Library
+from downwind.loading.protocol import AirflowVersion, LoaderOptions
+from downwind.loading.source import DagSource
+
+AirflowVersionOption = Annotated[
+    int | None,
+    typer.Option(
+        "--airflow-version",
+        min=2,
+        max=3,
+        metavar="2|3",
+        help="The version that Airflow files were written for, where they do not show it.",
+    ),
+]
+
+_VERSIONS: dict[int | None, Literal[2, 3]] = {2: 2, 3: 3}
+
+
+def as_version(option: int | None) -> AirflowVersion | None:
+    return _VERSIONS.get(option)
+
+
+@asynccontextmanager
+async def loaded(
+    path: Path, airflow_version: int | None
+) -> AsyncIterator[tuple[dict[str, DagSource], list[FileReport]]]:
+    """The DAGs under a path, without an engine."""
+    async with aclosing(Library(LoaderOptions(as_version(airflow_version), from_environment))) as library:
+        await library.add(DagFolder(path))
+        await library.settle()
+        yield library.resolve({}, {})
+
+
+def choose_dag(reports: list[FileReport], path: Path, dag_id: str | None) -> str:
+    errors = "\n".join(error for report in reports for error in report.errors)
+    dag_ids = [found for report in reports for found in report.dag_ids]
+    if dag_id is None and len(dag_ids) == 1 and not errors:
+        return dag_ids[0]
+    if dag_id is not None and dag_id in dag_ids and f"DAG {dag_id!r} is defined" not in errors:
+        return dag_id
+    if errors:
+        raise DagError(errors)
+    if not dag_ids:
+        raise InvalidInput(
+            f"There is no DAG in {path}. Write one in a `with DAG(...)` block, or call your @dag function."
+        )
+    if dag_id is None:
+        raise InvalidInput(f"{path} has several DAGs, so name one after the path. {suggest('', dag_ids)}")
+    raise NotFound(f"There is no DAG {dag_id!r} in {path}. {suggest(dag_id, dag_ids)}")

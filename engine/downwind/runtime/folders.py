@@ -1,0 +1,153 @@
+"""Keeps the catalog in step with the DAG files."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import anyio
+
+from downwind.core.errors import DagError
+from downwind.loading.folder import DagFolder
+from downwind.loading.library import FileReport, Library
+from downwind.loading.protocol import LoaderOptions
+from downwind.loading.source import DagSource
+from downwind.runtime.command import Command, Question
+from downwind.runtime.service import Service
+
+if TYPE_CHECKING:
+    from downwind.runtime.leader import Leader
+
+_PATIENCE_SECONDS = 3.0
+"""A folder is put to use without its slow files once none has finished for this long."""
+_POLL_SECONDS = 1.0
+_POLL_CPU_SHARE = 0.004
+_SLICE = 100
+
+
+class Folders(Service):
+    def __init__(self, leader: "Leader") -> None:
+        super().__init__(leader)
+        self.reports: list[FileReport] = []
+        self._changed = asyncio.Event()
+        self._applying = asyncio.Lock()
+        self._added = asyncio.Event()
+        options = LoaderOptions(leader.options.airflow_version, leader.settings.get)
+        self._library = Library(options, self._changed.set)
+        self._given: dict[str, DagSource] = {}
+        self._from_files: set[str] = set()
+        self._has_refusals = False
+
+    async def add(self, inputs: Sequence[DagSource | DagFolder]) -> None:
+        """A DAG or a single file that is faulty raises. A folder only reports its faulty files."""
+        folders = [given for given in inputs if isinstance(given, DagFolder)]
+        for source in inputs:
+            if isinstance(source, DagSource):
+                self.leader.catalog.register(source)
+                self._given[source.plan.dag_id] = source
+        if not folders:
+            return
+        for folder in folders:
+            await self._library.add(folder)
+        self._added.set()
+        named = {os.path.abspath(os.path.expanduser(f.path)) for f in folders if not os.path.isdir(f.path)}
+        await self._library.settle(None if named else _PATIENCE_SECONDS)
+        await self._apply(quiet=named)
+        if errors := [error for report in self.reports if report.path in named for error in report.errors]:
+            raise DagError("\n".join(errors))
+
+    async def reload(self, *, everything: bool = False) -> None:
+        await self._library.refresh(everything=everything)
+        await self.settle()
+
+    async def settle(self, dag_id: str | None = None) -> None:
+        """Wait for the files that are still loading, or only until `dag_id` has turned up."""
+        while self._library.is_loading and dag_id not in self.leader.catalog.sources:
+            await self._library.settle(_POLL_SECONDS)
+            await self._apply()
+        if self._changed.is_set() or self._applying.locked():
+            await self._apply()
+
+    async def serve(self) -> None:
+        await self._added.wait()
+        async with anyio.create_task_group() as group:
+            group.start_soon(self._poll)
+            while True:
+                await self._changed.wait()
+                await self._library.settle(_POLL_SECONDS)
+                await self._apply()
+
+    async def stop(self) -> None:
+        await self._library.aclose()
+
+    async def _poll(self) -> None:
+        # Polling also sees what watching would miss: network mounts and swapped symbolic links.
+        while True:
+            await asyncio.sleep(max(_POLL_SECONDS, self._library.scan_seconds / _POLL_CPU_SHARE))
+            await self._library.refresh()
+            if self._has_refusals:  # the pool that one of them lacked may be there now
+                self._changed.set()
+
+    async def _apply(self, quiet: set[str] | None = None) -> None:
+        async with self._applying:
+            self._changed.clear()
+            catalog = self.leader.catalog
+            sources, reports = self._library.resolve(self._given, catalog.sources)
+            for dag_id in self._from_files - sources.keys():
+                catalog.unregister(dag_id)
+                self.leader.log.event(logging.INFO, "dag_removed", dag_id=dag_id)
+            self._from_files &= sources.keys()
+            self._has_refusals = False
+            changed = [
+                (sources[dag_id], report)
+                for report in reports
+                for dag_id in report.dag_ids
+                if catalog.sources.get(dag_id) is not sources[dag_id]
+            ]
+            for number, (source, report) in enumerate(changed, 1):
+                self._register(source, report)
+                if not number % _SLICE:
+                    await asyncio.sleep(0)
+            self._report(reports, quiet or set())
+
+    def _register(self, source: DagSource, report: FileReport) -> None:
+        dag_id = source.plan.dag_id
+        try:
+            self.leader.catalog.register(source)
+        except DagError as error:
+            report.errors.append(f"{source.file}: {error}")
+            self._has_refusals = True
+            if dag_id not in self.leader.catalog.sources:
+                report.dag_ids.remove(dag_id)
+        else:
+            self._from_files.add(dag_id)
+            self.leader.log.event(logging.DEBUG, "dag_loaded", dag_id=dag_id, file=source.file)
+
+    def _report(self, reports: list[FileReport], quiet: set[str]) -> None:
+        known = {error for report in self.reports for error in report.errors}
+        self.reports = reports
+        for report in reports:
+            for error in report.errors:
+                if error not in known and report.path not in quiet:
+                    self.leader.metrics.errors["import"] += 1
+                    self.leader.log.event(logging.ERROR, "import_failed", file=report.name, error=error)
+
+
+class ListFiles(Question[list[FileReport]]):
+    wait: bool = False
+    """Wait for the files that are still loading, or if `dag_id` is given, only until that has turned up."""
+    dag_id: str | None = None
+
+    async def apply(self, leader: "Leader") -> list[FileReport]:
+        if self.wait:
+            await leader.folders.settle(self.dag_id)
+        return leader.folders.reports
+
+
+class Reload(Command[list[FileReport]]):
+    everything: bool = False
+
+    async def apply(self, leader: "Leader") -> list[FileReport]:
+        await leader.folders.reload(everything=self.everything)
+        return leader.folders.reports
