@@ -11,12 +11,14 @@ from downwind.loading.protocol import LoadedFile, Loader, LoaderOptions
 from downwind.loading.source import DagFile, DagSource
 from downwind.runtime.children import ChildProcess, child_process
 from downwind.runtime.executors import Executor
+from downwind.runtime.monitor import CountResponses
 from downwind.store import codec
 from downwind.store.protocol import Store
 
 __all__ = [
     "Channel",
     "ChildProcess",
+    "CountResponses",
     "DagFile",
     "DagSource",
     "Deferred",

@@ -1,5 +1,6 @@
 """Decides which ready tasks start, within pools, executors and limits."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from heapq import heapify, heappop, heappush
 from itertools import count
@@ -111,6 +112,13 @@ class Dispatcher:
                         del self._busy[lane]
                     if self._admit(entry, lane, now):
                         yield entry[3]
+
+    def queue_lengths(self) -> Counter[Limit]:
+        """For each pool and executor. A place that was given up counts until it reaches the front."""
+        lengths: Counter[Limit] = Counter()
+        for lane in list(self._busy):
+            lengths.update(dict.fromkeys((lane.pool, lane.executor), len(lane.ready)))
+        return lengths
 
     def release_slots(self, instance: Instance) -> None:
         route = instance.route

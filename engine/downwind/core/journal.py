@@ -24,6 +24,8 @@ class Changes(Struct):
     callbacks: list[Callback] = []
     called_back: list[Callback] = []
 
+    begun: list[Run] = []
+    """Runs that have started for the first time."""
     started: list[Instance] = []
     stopped: list[Instance] = []
     """Their bodies are no longer wanted."""

@@ -160,6 +160,7 @@ class Machine:
         self.journal.move_run(run, RunState.RUNNING)
         self._set_run_timer(run)
         if is_new:
+            self.journal.changes.begun.append(run)
             self.flow.begin(run)
         else:
             self.flow.resume(run)

@@ -1,15 +1,19 @@
 """Turns committed batches into metrics, log events and counts."""
 
+import asyncio
 import logging
 from collections.abc import Mapping
 from math import inf
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
+from downwind.core.limits import Limit
 from downwind.core.states import FINISHED, RUN_FINISHED, RunState, TaskState
 from downwind.runtime.command import Question
 from downwind.runtime.service import Batch, Service
+from downwind.telemetry.history import SAMPLE_SECONDS, History, Sample
+from downwind.telemetry.metrics import Gauges
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
@@ -27,16 +31,26 @@ class Monitor(Service):
         super().__init__(leader)
         journal = leader.machine.journal
         self._gathered = self._committed = (journal.task_counts.copy(), journal.run_counts.copy())
+        self.history = History(leader.metrics, leader.clock.now())
 
     async def start(self) -> None:
         metrics = self.leader.metrics
         metrics.tasks.read = lambda: {state.value: count for state, count in self.stats().tasks.items()}
         metrics.runs.read = lambda: {state.value: count for state, count in self.stats().runs.items()}
         metrics.saturation.read = self._saturation
+        metrics.used.read = self._used
+        metrics.queued.read = self._queued
+        metrics.faults.read = self._faults
+
+    async def serve(self) -> None:
+        while True:
+            await asyncio.sleep(SAMPLE_SECONDS)
+            self.history.sample(self.leader.clock.now())
 
     async def stop(self) -> None:
-        metrics = self.leader.metrics
-        metrics.tasks.read = metrics.runs.read = metrics.saturation.read = dict
+        for metric in vars(self.leader.metrics).values():
+            if isinstance(metric, Gauges):
+                metric.read = dict
 
     def stats(self) -> Stats:
         tasks, runs = self._committed
@@ -54,24 +68,38 @@ class Monitor(Service):
         changes, metrics = batch.changes, self.leader.metrics
         if changes.started:
             now = self.leader.clock.now()
-            metrics.start_latency.observe([now - instance.ready_at for instance in changes.started])
+            metrics.queue_wait.observe([now - instance.ready_at for instance in changes.started])
             metrics.tasks_started.update([i.route.spec.executor for i in changes.started if i.route])
         if finished := [row for row in batch.instance_rows if row[3] in FINISHED]:
             metrics.tasks_finished.update([row[3] for row in finished])
             metrics.task_duration.observe([row[6] - row[5] for row in finished if row[5]])
-        for state in batch.run_states:
-            if state in RUN_FINISHED:
-                metrics.runs_finished[state] += 1
+        if changes.waits:
+            metrics.waits.update([wait.watcher or "time" for _, wait in changes.waits])
+        if batch.run_states:
+            self._count_runs(batch)
         if changes.failures:
             self._report_failures(batch)
         if self.leader.log.wants(logging.INFO):
             self._log_transitions(batch)
 
+    def _count_runs(self, batch: Batch) -> None:
+        changes, metrics = batch.changes, self.leader.metrics
+        for run in changes.begun:
+            metrics.runs_started[run.info.run_type] += 1
+            if run.info.run_type == "scheduled":
+                metrics.schedule_delay.observe((run.started - run.info.run_after,))
+        durations = []
+        for run, state in zip(changes.new_runs + changes.runs, batch.run_states, strict=True):
+            if state in RUN_FINISHED:
+                metrics.runs_finished[state] += 1
+                durations.append(run.ended - run.started)
+        metrics.run_duration.observe(durations)
+
     def _report_failures(self, batch: Batch) -> None:
         log, errors = self.leader.log, self.leader.metrics.errors
         for instance, try_number, failure, final in batch.changes.failures:
             if failure.cause in ("timeout", "interrupted"):
-                errors[failure.cause] += 1
+                errors["timeout" if failure.cause == "timeout" else "zombie"] += 1
             if final or failure.cause != "interrupted":
                 errors["task_failure" if final else "retry"] += 1
             level, event = (logging.ERROR, "task_failed") if final else (logging.WARNING, "try_failed")
@@ -86,16 +114,69 @@ class Monitor(Service):
             level = logging.INFO if state == RunState.FAILED else logging.DEBUG
             log.run_event(level, "run_state", run, state=state)
 
-    def _saturation(self) -> Mapping[str, float]:
+    def _resources(self) -> dict[str, Limit]:
         dispatcher = self.leader.machine.dispatcher
         return {
-            f"{kind}:{limit.name}": limit.used / limit.capacity if limit.capacity else 1.0
+            f"{kind}:{limit.name}": limit
             for kind, limits in (("executor", dispatcher.executors), ("pool", dispatcher.pools))
-            for limit in list(limits.values())
+            for limit in list(limits.values())  # a scrape may come from another thread
+        }
+
+    def _saturation(self) -> Mapping[str, float]:
+        return {
+            name: limit.used / limit.capacity if limit.capacity else 1.0
+            for name, limit in self._resources().items()
             if limit.capacity != inf
+        }
+
+    def _used(self) -> Mapping[str, float]:
+        return {name: limit.used for name, limit in self._resources().items()}
+
+    def _queued(self) -> Mapping[str, float]:
+        queued = self.leader.machine.dispatcher.queue_lengths()
+        return {name: queued[limit] for name, limit in self._resources().items()}
+
+    def _faults(self) -> Mapping[str, float]:
+        leader = self.leader
+        return {
+            "broken_files": sum(bool(report.errors) for report in leader.folders.reports),
+            "runs_without_code": sum(
+                len(d.runs) for d in list(leader.machine.dags.values()) if d.graph is None
+            ),
+            "overrunning_bodies": sum(
+                attempt.stopping for attempt in list(leader.launcher.attempts.values())
+            ),
+            "store_failing": int(leader.writer.failure is not None),
         }
 
 
 class GetStats(Question[Stats]):
     async def apply(self, leader: "Leader") -> Stats:
         return leader.monitor.stats()
+
+
+class GetMetrics(Question[str]):
+    """The leader's metrics in Prometheus's text format, whichever engine is asked."""
+
+    async def apply(self, leader: "Leader") -> str:
+        return leader.metrics.render()
+
+
+class GetHistory(Question[list[Sample]]):
+    last: int | None = None
+
+    async def apply(self, leader: "Leader") -> list[Sample]:
+        samples = list(leader.monitor.history.samples)
+        return samples if self.last is None else samples[max(len(samples) - self.last, 0) :]
+
+
+class CountResponses(Question[None]):
+    """Adds to the counts of HTTP responses, by status, from wherever they were seen."""
+
+    side: Literal["client", "server"]
+    counts: dict[str, int]
+
+    async def apply(self, leader: "Leader") -> None:
+        metrics = leader.metrics
+        totals = metrics.http_client_responses if self.side == "client" else metrics.http_server_responses
+        totals.update(self.counts)

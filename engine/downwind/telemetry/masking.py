@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -60,10 +60,14 @@ class Secrets:
                 text = text.replace(secret, MASK)
         return text
 
-    def redact(self, value: Any) -> Any:
-        """A copy of plain data without these secrets, or anything under a key that is named like one."""
-        if isinstance(value, str):
-            return self.mask(value)
-        if isinstance(value, dict):
-            return {key: MASK if is_sensitive(key) else self.redact(item) for key, item in value.items()}
-        return list(map(self.redact, value)) if isinstance(value, list) else value
+
+def redact(value: Any, mask: Callable[[str], str], *, by_key: bool = True) -> Any:
+    """A copy of JSON with its strings masked and, `by_key`, whatever is under a key named like a secret."""
+    if isinstance(value, dict):
+        return {
+            key: MASK if by_key and is_sensitive(key) else redact(item, mask, by_key=by_key)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [redact(item, mask, by_key=by_key) for item in value]
+    return mask(value) if isinstance(value, str) else value

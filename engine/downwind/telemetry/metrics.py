@@ -13,12 +13,31 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from prometheus_client.metrics_core import Metric
 
-_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
+_PREFIX = "downwind_"
+_BOUNDS = (
+    *(0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5),
+    *(1, 2.5, 5, 10, 30, 60, 300, 900, 3600, 21600),
+)
+_ERRORS = (
+    *("task_failure", "retry", "timeout", "zombie", "sla_miss"),
+    *("import", "callback", "store", "log"),
+)
+
+
+def quantile(counts: Sequence[int], share: float) -> float:
+    """Estimated from the counts of a Histogram's buckets, as Prometheus does."""
+    below = [0, *accumulate(counts)]
+    rank = share * below[-1]
+    bucket = bisect_left(below, rank) - 1
+    if bucket == len(_BOUNDS):
+        return _BOUNDS[-1]
+    low = _BOUNDS[bucket - 1] if bucket else 0.0
+    return low + (_BOUNDS[bucket] - low) * (rank - below[bucket]) / counts[bucket]
 
 
 class Histogram:
     def __init__(self, name: str, help: str) -> None:
-        self.name, self.help = name, help
+        self.name, self.help = _PREFIX + name, help
         self.counts = [0] * (len(_BOUNDS) + 1)
         self.total = 0.0
 
@@ -42,7 +61,7 @@ class Totals(Counter[str]):
 
     def __init__(self, name: str, help: str, label: str, known: Sequence[str] = ()) -> None:
         super().__init__(dict.fromkeys(known, 0))  # a series that starts at 0 has a rate from its first rise
-        self.name, self.help, self.label = name, help, label
+        self.name, self.help, self.label = _PREFIX + name, help, label
 
     def family(self) -> "Metric":
         from prometheus_client.core import CounterMetricFamily
@@ -57,7 +76,7 @@ class Gauges:
     """A gauge with one label, read when it is scraped."""
 
     def __init__(self, name: str, help: str, label: str) -> None:
-        self.name, self.help, self.label = name, help, label
+        self.name, self.help, self.label = _PREFIX + name, help, label
         self.read: Callable[[], Mapping[str, float]] = dict
 
     def family(self) -> "Metric":
@@ -73,33 +92,46 @@ class Metrics:
     """Register it in a Prometheus registry, or serve `render()`."""
 
     def __init__(self) -> None:
-        self.start_latency = Histogram(
-            "downwind_task_start_latency_seconds", "From a task being ready to its body starting."
+        # Latency
+        self.schedule_delay = Histogram("schedule_delay_seconds", "From a scheduled run's time to its start.")
+        self.queue_wait = Histogram(
+            "task_queue_wait_seconds", "From a task being ready to its body starting."
         )
-        self.task_duration = Histogram(
-            "downwind_task_duration_seconds", "From a task's last start to its end."
+        self.task_duration = Histogram("task_duration_seconds", "From a task's last start to its end.")
+        self.run_duration = Histogram("run_duration_seconds", "From a run's start to its end.")
+        self.commit_duration = Histogram("commit_duration_seconds", "How long a group commit takes.")
+        self.loop_delay = Histogram("loop_delay_seconds", "How late the event loop runs a timer.")
+
+        # Load
+        self.runs_started = Totals("runs_started_total", "Runs started.", "type", ("manual", "scheduled"))
+        self.runs_finished = Totals("runs_finished_total", "Runs ended.", "state", ("success", "failed"))
+        self.tasks_started = Totals(
+            "tasks_started_total", "Bodies started or resumed.", "executor", ("loop", "thread")
         )
-        self.commit_duration = Histogram("downwind_commit_duration_seconds", "How long a group commit takes.")
-        self.tasks_started = Totals("downwind_tasks_started_total", "Bodies started or resumed.", "executor")
         self.tasks_finished = Totals(
-            "downwind_tasks_finished_total",
+            "tasks_finished_total",
             "Task instances that reached a final state.",
             "state",
             ("success", "failed", "skipped", "upstream_failed"),
         )
-        self.runs_finished = Totals(
-            "downwind_runs_finished_total", "Runs ended.", "state", ("success", "failed")
+        self.waits = Totals("waits_total", "Waits begun, or taken up after a restart.", "kind", ("time",))
+        self.polls = Totals("polls_total", "Checks made for waiting tasks.", "kind", ("poll",))
+        self.tasks = Gauges("tasks", "Unfinished task instances.", "state")
+        self.runs = Gauges("runs", "Unfinished runs.", "state")
+
+        # Saturation
+        self.saturation = Gauges("saturation_ratio", "Share of a resource that is in use.", "resource")
+        self.used = Gauges("resource_used", "Slots in use, or changes that await their commit.", "resource")
+        self.queued = Gauges("resource_queued", "Ready tasks that need a pool or an executor.", "resource")
+
+        # Errors
+        self.errors = Totals("errors_total", "Things that went wrong.", "kind", _ERRORS)
+        self.faults = Gauges("faults", "Things that are wrong now.", "kind")
+        self.http_client_responses = Totals(
+            "http_client_responses_total", "Responses to HTTP sensors and operators.", "status"
         )
-        self.tasks = Gauges("downwind_tasks", "Unfinished task instances.", "state")
-        self.runs = Gauges("downwind_runs", "Unfinished runs.", "state")
-        self.saturation = Gauges(
-            "downwind_saturation_ratio", "Share of a resource that is in use.", "resource"
-        )
-        self.errors = Totals(
-            "downwind_errors_total",
-            "Things that went wrong.",
-            "kind",
-            ("task_failure", "retry", "timeout", "interrupted", "callback", "store", "import", "log"),
+        self.http_server_responses = Totals(
+            "http_server_responses_total", "Responses of the REST API and the web UI.", "status"
         )
 
     def collect(self) -> Iterator["Metric"]:
