@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from contextvars import Context
 from typing import TYPE_CHECKING, Any
@@ -76,6 +77,9 @@ class Launcher(Service):
                 if instance.details.wait is None:
                     self.memos.pop(instance, None)
 
+    def in_flight(self) -> Iterable[asyncio.Task[Any]]:
+        return (attempt.task for attempt in self.attempts.values() if attempt.task)
+
     async def drain(self) -> None:
         """Start nothing more, let what is running finish for a while, and interrupt the rest."""
         leader = self.leader
@@ -132,7 +136,10 @@ class Launcher(Service):
                     job.memo = self.memos.pop(instance, None)
                 if spec.inputs and leader.xcoms.is_slow_to_pull(run, spec.inputs):
                     await attempt.prefetch_inputs(instance)
-                outcome = await self.executors[spec.executor].run(job, source, attempt)
+                executor = self.executors[spec.executor]
+                if stand_ins := leader.options.stand_ins:
+                    executor = stand_ins.get((run.info.dag_id, spec.task_id), executor)
+                outcome = await executor.run(job, source, attempt)
         except BaseException as error:
             outcome = failure_of(error)
         outcome = attempt.finish(outcome)

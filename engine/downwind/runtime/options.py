@@ -1,7 +1,7 @@
 """What an Engine was asked for, checked and with defaults filled in."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from downwind.core.limits import Pool
@@ -21,6 +21,8 @@ class Options:
     max_threads: int
     drain_seconds: float
     clock: Clock
+    stand_ins: Mapping[tuple[str, str], Executor] = field(default_factory=dict)
+    """What runs instead of a task, by DAG id and task id. For tests."""
     airflow_version: AirflowVersion | None = None
     capture_output: bool = False
     echo: Callable[[str], object] | None = None

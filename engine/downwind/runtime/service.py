@@ -1,6 +1,8 @@
 """A Service is a part of the leader that follows the commit loop."""
 
-from typing import TYPE_CHECKING
+import asyncio
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -37,6 +39,10 @@ class Service:
 
     def committed(self, batch: Batch) -> None:
         """The batch is durable, and may be acted on."""
+
+    def in_flight(self) -> Iterable[asyncio.Task[Any]]:
+        """Its tasks that are doing something in real time. Virtual time stands still for them."""
+        return ()
 
     async def stop(self) -> None:
         """Release what it holds. The last commit has been made."""

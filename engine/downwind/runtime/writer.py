@@ -35,6 +35,10 @@ class Writer:
         self._alarm: Alarm | None = None
         self._alarm_at: float | None = None
 
+    @property
+    def is_idle(self) -> bool:
+        return self._sleeper is not None
+
     def nudge(self) -> None:
         """Something has happened that the next step should see."""
         self._nudged = True

@@ -10,7 +10,7 @@ from downwind.testing.engine import VirtualEngine
 try:
     from pytest_asyncio import fixture
 except ImportError:  # anyio's plugin, which is always there, runs plain async fixtures
-    from pytest import fixture  # type: ignore[assignment]
+    from pytest import fixture  # type: ignore[no-redef]
 
 
 @fixture

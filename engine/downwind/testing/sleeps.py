@@ -39,14 +39,14 @@ class Sleeps:
             yield
         finally:
             is_installed = False
-            if loop.call_later is intercept:  # type: ignore[comparison-overlap]
+            if loop.call_later is intercept:
                 loop.call_later = call_later  # type: ignore[method-assign]
 
     def _owner(self) -> asyncio.Task[Any] | None:
         """The engine's task on whose behalf the current one runs."""
         context, current = running.get(), asyncio.current_task()
         if context is not None and isinstance(context.channel, Attempt) and context.channel.task:
-            current = context.channel.task
+            return context.channel.task
         return current if current and self._is_ours(current) else None
 
     def _add(self, task: asyncio.Task[Any], delay: float, sleep: asyncio.Future[None], result: Any) -> None:
