@@ -109,7 +109,7 @@ class World:
         self.acknowledged = set()
         self.created = 0
         self.repaired = set()
-        """Runs whose past was changed by hand, or cut short, so that their states need not follow the rules."""
+        """Runs that were changed by hand, so that their states need not follow the rules."""
         self.committed = {}
         self.start()
 

@@ -1,0 +1,1 @@
+"""What `downwind bench` measures, and how."""
