@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format
+.PHONY: demo test bench lint format
 
 demo: .venv/installed
 	$(BIN)/downwind run examples/sales_etl.py
 
 test: lint
 	$(BIN)/pytest -n auto -q
+
+bench: .venv/installed
+	$(BIN)/python -m benchmarks.headline
 
 lint: .venv/installed-dev
 	$(BIN)/ruff format --check .

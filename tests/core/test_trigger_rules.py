@@ -12,7 +12,7 @@ from downwind.core.plan import Plan, TaskSpec
 from downwind.core.records import RunInfo
 from downwind.core.states import TriggerRule
 
-RECORDED = json.loads(Path(__file__).with_name("trigger_rules.json").read_text())
+RECORDED = json.loads((Path(__file__).parents[1] / "conformance" / "trigger_rules.json").read_text())
 OUTCOMES = {"success": Succeeded(), "failed": Failed("no"), "skipped": Skipped()}
 DECISIONS = {"running": "run", "none": "wait", "skipped": "skipped", "upstream_failed": "upstream_failed"}
 

@@ -4,11 +4,12 @@ from typing import Annotated
 
 import typer
 
-from downwind.cli import check, run
+from downwind.cli import bench, check, run
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.run)
 app.command()(check.check)
+app.command()(bench.bench)
 
 
 def _show_version(asked: bool) -> None:
