@@ -40,3 +40,9 @@ def downwind(*arguments, **options):
     """Run the command as a user would."""
     command = [sys.executable, "-m", "downwind", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=100, **options)
+
+
+def is_alive(pid):
+    """A zombie counts as dead: in a container there may be nobody to reap it."""
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+    return state.strip()[:1] not in ("", "Z")
