@@ -3,11 +3,23 @@
 from downwind.authoring.context import Context, DagRun, TaskInstance
 from downwind.authoring.dag import DAG
 from downwind.authoring.decorators import Task, dag, setup, task, task_group, teardown
+from downwind.authoring.deferral import (
+    AirflowRescheduleException,
+    BaseTrigger,
+    TaskDeferred,
+    TaskFailedEvent,
+    TaskSkippedEvent,
+    TaskSuccessEvent,
+    TriggerEvent,
+)
 from downwind.authoring.exceptions import (
     AirflowException,
     AirflowFailException,
+    AirflowSensorTimeout,
     AirflowSkipException,
     AirflowTaskTimeout,
+    TaskDeferralError,
+    TaskDeferralTimeout,
 )
 from downwind.authoring.groups import TaskGroup
 from downwind.authoring.lazy import XComArg
@@ -21,6 +33,7 @@ from downwind.authoring.python import (
     ShortCircuitOperator,
 )
 from downwind.authoring.scope import get_current_context
+from downwind.authoring.sensor import BaseSensorOperator, PokeReturnValue
 from downwind.authoring.settings import Connection, Variable
 from downwind.authoring.wiring import Label, chain, chain_linear, cross_downstream
 from downwind.core.errors import (
@@ -42,15 +55,20 @@ from downwind.runtime.client import RunHandle
 from downwind.runtime.engine import Engine
 from downwind.runtime.monitor import Stats
 from downwind.runtime.reports import RunReport, TaskReport, Try
+from downwind.runtime.wait_calls import Waiting
 
 __all__ = [
     "DAG",
     "AirflowException",
     "AirflowFailException",
+    "AirflowRescheduleException",
+    "AirflowSensorTimeout",
     "AirflowSkipException",
     "AirflowTaskTimeout",
     "BaseBranchOperator",
     "BaseOperator",
+    "BaseSensorOperator",
+    "BaseTrigger",
     "BranchPythonOperator",
     "Conflict",
     "Connection",
@@ -67,6 +85,7 @@ __all__ = [
     "NotFound",
     "Param",
     "ParamValidationError",
+    "PokeReturnValue",
     "Pool",
     "PythonOperator",
     "RunHandle",
@@ -76,16 +95,24 @@ __all__ = [
     "Stats",
     "StoreError",
     "Task",
+    "TaskDeferralError",
+    "TaskDeferralTimeout",
+    "TaskDeferred",
     "TaskError",
+    "TaskFailedEvent",
     "TaskGroup",
     "TaskInstance",
     "TaskLogHandler",
     "TaskReport",
+    "TaskSkippedEvent",
     "TaskState",
+    "TaskSuccessEvent",
+    "TriggerEvent",
     "TriggerRule",
     "Try",
     "UnstorableValue",
     "Variable",
+    "Waiting",
     "WeightRule",
     "XComArg",
     "chain",

@@ -1,50 +1,87 @@
 """What sensors, operators, executors and stores are built on, beside the names in `downwind` itself."""
 
+from downwind.authoring.dates import to_seconds, to_timestamp
 from downwind.authoring.exceptions import Suspend
 from downwind.authoring.execution import failure_of, run_job, run_job_blocking
 from downwind.authoring.output import capture_logging, capture_printing, declared_secrets
+from downwind.authoring.overrides import Caller, caller_of
+from downwind.authoring.python import is_async_callable, parameters_of
 from downwind.authoring.scope import settle, then
+from downwind.authoring.sensor import Cadence
 from downwind.core.jobs import Channel, Job
 from downwind.core.outcomes import Deferred, Failed, Outcome, Skipped, Succeeded, Wait, Wake
+from downwind.core.spread import Spreader
 from downwind.loading.native import describe_import_error, import_dag_file
 from downwind.loading.protocol import LoadedFile, Loader, LoaderOptions
 from downwind.loading.source import DagFile, DagSource
+from downwind.runtime.approvals import APPROVAL
+from downwind.runtime.child_runs import Parent, StartChild
 from downwind.runtime.children import ChildProcess, child_process
+from downwind.runtime.commands import Trigger
 from downwind.runtime.executors import Executor
+from downwind.runtime.external import EXTERNAL, CheckExternal, ExternalTarget, JudgeExternal
+from downwind.runtime.markers import Marked
 from downwind.runtime.monitor import CountResponses
+from downwind.runtime.signals import SIGNAL, GetSignal, check_key
+from downwind.runtime.waits import AskWatcher
+from downwind.runtime.watcher import Waiter, Watcher, WatchHost
 from downwind.store import codec
 from downwind.store.protocol import Store
 
 __all__ = [
+    "APPROVAL",
+    "EXTERNAL",
+    "SIGNAL",
+    "AskWatcher",
+    "Cadence",
+    "Caller",
     "Channel",
+    "CheckExternal",
     "ChildProcess",
     "CountResponses",
     "DagFile",
     "DagSource",
     "Deferred",
     "Executor",
+    "ExternalTarget",
     "Failed",
+    "GetSignal",
     "Job",
+    "JudgeExternal",
     "LoadedFile",
     "Loader",
     "LoaderOptions",
+    "Marked",
     "Outcome",
+    "Parent",
     "Skipped",
+    "Spreader",
+    "StartChild",
     "Store",
     "Succeeded",
     "Suspend",
+    "Trigger",
     "Wait",
+    "Waiter",
     "Wake",
+    "WatchHost",
+    "Watcher",
+    "caller_of",
     "capture_logging",
     "capture_printing",
+    "check_key",
     "child_process",
     "codec",
     "declared_secrets",
     "describe_import_error",
     "failure_of",
     "import_dag_file",
+    "is_async_callable",
+    "parameters_of",
     "run_job",
     "run_job_blocking",
     "settle",
     "then",
+    "to_seconds",
+    "to_timestamp",
 ]

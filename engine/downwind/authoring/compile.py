@@ -84,6 +84,8 @@ def _spec(task: BaseOperator, priority: int, setups: Collection[str]) -> TaskSpe
         max_retry_delay=_seconds(task.max_retry_delay),
         execution_timeout=_seconds(task.execution_timeout),
         on_interrupt=task.on_interrupt,
+        patience=task.sensor_patience,
+        is_marker=task.is_marker,
         operator=task.operator_name,
         group=task.task_group.group_id if task.task_group else "",
         display_name=task.task_display_name or "",

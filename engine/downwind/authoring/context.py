@@ -232,6 +232,7 @@ class Context(MutableMapping[str, Any]):
     channel: Channel
     operator: "BaseOperator"
     skips: tuple[str, ...] = ()
+    runs_triggered = 0
     outside_strings: Collection[str] = ()
     outside_tags: Collection[str] = ()
     _pulled: list[str] | None = None

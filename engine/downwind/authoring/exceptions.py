@@ -21,6 +21,18 @@ class AirflowTaskTimeout(AirflowException):
     """What callbacks are given when a try has run past its `execution_timeout`."""
 
 
+class AirflowSensorTimeout(AirflowFailException):
+    """A sensor has waited for its whole `timeout`. That is final."""
+
+
+class TaskDeferralError(AirflowException):
+    """A trigger cannot be run, or gave no event."""
+
+
+class TaskDeferralTimeout(AirflowException):
+    """What callbacks are given when a trigger has not fired within the timeout of `defer`."""
+
+
 class Suspend(BaseException):
     """Gives up the task's slot until `wait` ends. Not an Exception, so that `except Exception` lets it by."""
 

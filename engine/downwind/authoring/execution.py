@@ -8,11 +8,14 @@ from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
 
 from downwind.authoring.context import Context
+from downwind.authoring.deferral import kill_hook, run_probe
 from downwind.authoring.exceptions import (
     AirflowFailException,
+    AirflowSensorTimeout,
     AirflowSkipException,
     AirflowTaskTimeout,
     Suspend,
+    TaskDeferralTimeout,
 )
 from downwind.authoring.operator import BaseOperator
 from downwind.authoring.options import as_list
@@ -26,6 +29,7 @@ from downwind.store import codec
 if TYPE_CHECKING:
     from downwind.authoring.dag import DAG
 
+_TIMEOUTS = {kind.__name__: kind for kind in (AirflowTaskTimeout, AirflowSensorTimeout, TaskDeferralTimeout)}
 _MAX_ERROR_CHARS = 10_000
 _MAX_TRACEBACK_CHARS = 100_000
 
@@ -48,10 +52,11 @@ async def run_job(dag: "DAG", job: Job, channel: Channel, *, blocking: bool = Fa
         if job.callback:
             return await _call_back(context, blocking)
         context.operator = dag.task_dict.get(job.task_id) or dag.get_task(job.task_id)
+        if job.probe:
+            return Succeeded(await run_probe(context))
         task = context.operator.copy_for(context)
         if job.wait:
-            kwargs = codec.decode(job.wait.kwargs or "{}")
-            value = getattr(task, job.wait.method)(context, event=_event(job), **kwargs)
+            value = task.resume_deferred(context)
         else:
             if (
                 task.on_execute_callback
@@ -87,16 +92,13 @@ def failure_of(error: BaseException) -> Failed:
         codec.storable_text(summary[:_MAX_ERROR_CHARS]),
         codec.storable_text(trace[-_MAX_TRACEBACK_CHARS:]),
         final=isinstance(error, AirflowFailException),
+        cause="timeout" if isinstance(error, AirflowSensorTimeout) else "error",
         exception=error,
     )
 
 
 _NO_PRE_EXECUTE = BaseOperator.pre_execute
 _NO_POST_EXECUTE = BaseOperator.post_execute
-
-
-def _event(job: Job) -> Any:
-    return codec.decode(job.wake.event) if job.wake and job.wake.event else None
 
 
 def _success(task: BaseOperator, context: Context, value: Any) -> Succeeded:
@@ -149,10 +151,13 @@ async def _call_back(context: Context, blocking: bool) -> Outcome:
     owner: Any = context.dag
     if job.task_id:
         owner = context.operator = context.dag.get_task(job.task_id)
+        if job.callback == "kill":
+            await _call(kill_hook(context), channel=context.channel, blocking=blocking)
+            return Succeeded()
         with suppress(Exception):  # rendering may be just what failed
             owner = owner.copy_for(context)
         if job.callback in ("failure", "retry"):
-            kind = AirflowTaskTimeout if job.reason.startswith("AirflowTaskTimeout") else TaskError
+            kind = _TIMEOUTS.get(job.reason.partition(":")[0], TaskError)
             context["exception"] = job.memo if isinstance(job.memo, BaseException) else kind(job.reason)
     context["reason"] = job.reason
     outcome: Outcome = Succeeded()

@@ -7,6 +7,7 @@ from downwind.authoring.expansion import Expansion, Product, Rows
 from downwind.authoring.lazy import TaskOutput, outputs_in
 from downwind.authoring.operator import PLACEMENT, BaseOperator
 from downwind.core.errors import DagError, InvalidInput, suggest
+from downwind.core.plan import Patience
 
 if TYPE_CHECKING:
     from downwind.authoring.context import Context
@@ -55,6 +56,7 @@ class MappedOperator(BaseOperator):
         self._default_args = self._inherited
         self._strict = strict
         self.is_branch = self.operator_class.is_branch
+        self.is_marker = self.operator_class.is_marker
         self.map_over(expansion)
 
     @property
@@ -63,9 +65,18 @@ class MappedOperator(BaseOperator):
 
     @property
     def is_async(self) -> bool:
+        return self._sample(self.partial_kwargs).is_async
+
+    @property
+    def sensor_patience(self) -> Patience | None:
+        given = self._default_args | self.partial_kwargs
+        return self._sample({name: given[name] for name in _PATIENCE if name in given}).sensor_patience
+
+    def _sample(self, attributes: Mapping[str, Any]) -> BaseOperator:
+        """Enough of an instance to answer for all of them before any can be built."""
         sample = object.__new__(self.operator_class)
-        vars(sample).update(self.partial_kwargs)
-        return sample.is_async
+        vars(sample).update(attributes)
+        return sample
 
     def needed_outputs(self) -> Iterator[TaskOutput[Any]]:
         return outputs_in([self.expansion, self.partial_kwargs])
@@ -87,6 +98,7 @@ class MappedOperator(BaseOperator):
         return task.copy_for(context)
 
 
+_PATIENCE = ("timeout", "soft_fail", "never_fail")
 _GRAPH_ATTRIBUTES = (
     "task_group",
     "upstream_task_ids",

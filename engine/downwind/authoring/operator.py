@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import wraps
 from inspect import iscoroutinefunction
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Self, Unpack
 
 from downwind.authoring.defaults import keyword_names, with_defaults
+from downwind.authoring.deferral import BaseTrigger, TaskDeferred, resume
 from downwind.authoring.groups import TaskGroup, group_for
 from downwind.authoring.lazy import TaskOutput, outputs_in
 from downwind.authoring.options import TASK_CHECKS, Check, Hooks, TaskOptions, as_list, checked
@@ -17,7 +18,7 @@ from downwind.authoring.scope import settle
 from downwind.authoring.wiring import Wirable
 from downwind.core.errors import DagError
 from downwind.core.names import check_id
-from downwind.core.plan import DEFAULT_POOL
+from downwind.core.plan import DEFAULT_POOL, Patience
 from downwind.core.states import TriggerRule, WeightRule
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ PLACEMENT = ("dag", "task_group", "default_args", "params")
 _HOOK_ATTRIBUTES = {"pre_execute": "pre_execute_hook", "post_execute": "post_execute_hook"}
 
 
-def _callable_from_blocking_code(execute: Callable[..., Any]) -> Callable[..., Any]:
+def callable_from_blocking_code(execute: Callable[..., Any]) -> Callable[..., Any]:
     """So that a plain `def execute` can call an async `super().execute(context)` and get its result."""
 
     @wraps(execute)
@@ -86,6 +87,8 @@ class BaseOperator(Wirable):
     on_failure_fail_dagrun = False
     is_branch = False
     """It may skip tasks downstream."""
+    is_marker = False
+    """Clearing it clears the task of another DAG that its `marked_task` method names."""
     expansion: "Expansion | None" = None
     map_scope = ""
     """The id of the mapped group that it is in."""
@@ -100,7 +103,7 @@ class BaseOperator(Wirable):
         if "__init__" in vars(cls):
             cls.__init__ = with_defaults(cls.__init__)  # type: ignore[method-assign]
         if iscoroutinefunction(vars(cls).get("execute")):
-            cls.execute = _callable_from_blocking_code(cls.execute)  # type: ignore[method-assign]
+            cls.execute = callable_from_blocking_code(cls.execute)  # type: ignore[method-assign]
 
     @with_defaults
     def __init__(self, task_id: str, **options: Unpack[TaskOptions]) -> None:
@@ -149,6 +152,25 @@ class BaseOperator(Wirable):
 
     def post_execute(self, context: "Context", result: Any = None) -> Any:
         """Called just after `execute` has succeeded."""
+
+    def defer(
+        self,
+        *,
+        trigger: BaseTrigger,
+        method_name: str,
+        kwargs: Mapping[str, Any] | None = None,
+        timeout: timedelta | float | None = None,
+    ) -> NoReturn:
+        """Give up the slot until the trigger fires, and then call `method_name(context, event, **kwargs)`."""
+        raise TaskDeferred(trigger=trigger, method_name=method_name, kwargs=kwargs, timeout=timeout)
+
+    def resume_deferred(self, context: "Context") -> Any:
+        """Called instead of `execute` when a wait has ended."""
+        return resume(self, context)
+
+    @property
+    def sensor_patience(self) -> Patience | None:
+        return None
 
     @property
     def is_async(self) -> bool:

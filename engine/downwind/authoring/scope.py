@@ -32,15 +32,17 @@ def get_current_context() -> "Context":
     return context
 
 
-def settle(value: Any) -> Any:
-    """On the loop, leave an awaitable for the caller to await. In blocking code, wait for it here."""
-    if not isawaitable(value):
-        return value
+def is_on_loop() -> bool:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        pass
-    else:
+        return False
+    return True
+
+
+def settle(value: Any) -> Any:
+    """On the loop, leave an awaitable for the caller to await. In blocking code, wait for it here."""
+    if not isawaitable(value) or is_on_loop():
         return value
     context = running.get()
     return context.channel.block_on(value) if context else asyncio.run(_awaited(value))

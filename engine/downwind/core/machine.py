@@ -185,7 +185,7 @@ class Machine:
         self.tries.body_returned(instance, outcome)
 
     def push(self, instance: Instance, key: str, value: str) -> None:
-        if instance.state is RUNNING:
+        if instance.state is RUNNING or instance.state is DEFERRED:
             self.journal.push(instance, key, value)
 
     def end_wait(self, instance: Instance, ending: Wake | Outcome, now: float) -> None:

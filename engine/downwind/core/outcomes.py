@@ -39,7 +39,8 @@ class Wait(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     deadline: float | None = None
     on_deadline: Literal["fail", "retry", "skip", "resume"] = "fail"
     method: str = ""
-    """The operator's method to resume in. Without one, the event is the task's result."""
+    """The operator's method to resume in. Without one the event is the task's result, and if code is
+    needed after all, as at the deadline, `execute` is called again."""
     kwargs: str = ""
     trigger: str = ""
     """The custom trigger that it waits on, serialised."""

@@ -41,6 +41,13 @@ class Length(Struct, frozen=True, omit_defaults=True):
         return _COMBINE[self.kind]([part.evaluate(size_of) for part in self.parts])
 
 
+class Patience(Struct, frozen=True):
+    """How long a sensor waits, from its first try's start, and how it then ends."""
+
+    seconds: float | None
+    then: Literal["fail", "skip"]
+
+
 class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     task_id: str
     downstream: tuple[str, ...] = ()
@@ -77,6 +84,10 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     max_retry_delay: float | None = None
     execution_timeout: float | None = None
     on_interrupt: Literal["retry", "fail"] = "retry"
+
+    patience: Patience | None = None
+    is_marker: bool = False
+    """Clearing it clears a task of another DAG."""
 
     gated: bool = False
     """Once its trigger rule is met, it still needs the runtime's consent (see `Machine.allow`)."""

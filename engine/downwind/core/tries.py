@@ -1,6 +1,7 @@
 """The life of a try: its start, its waits, its end, and the retry or callbacks that follow."""
 
 from itertools import count
+from math import inf
 from zlib import crc32
 
 from downwind.core.dispatch import Dispatcher
@@ -9,6 +10,7 @@ from downwind.core.journal import Journal
 from downwind.core.outcomes import Deferred, Failed, Outcome, Skipped, Succeeded, Wait, Wake
 from downwind.core.plan import RETURN_KEY
 from downwind.core.records import IN_XCOMS, NO_DETAILS, Callback, Instance, Run
+from downwind.core.spread import Spreader
 from downwind.core.states import (
     DEFERRED,
     FAILED,
@@ -25,6 +27,9 @@ from downwind.core.timers import Timers
 _INLINE_RESULT_CHARS = 160
 _MAX_BACKOFF_SECONDS = 24 * 3600.0
 _ERROR_SUMMARY_CHARS = 500
+_LAST_CHECK_SECONDS = {"loop": 2.0, "thread": 2.0}
+"""A sensor's check gets this long even past its timeout. Only one that hangs is cut off."""
+_LAST_REMOTE_CHECK_SECONDS = 30.0
 
 
 class Tries:
@@ -34,6 +39,7 @@ class Tries:
         self._flow = flow
         self.timers: Timers[Instance] = Timers()
         self.callback_keys = count(1)
+        self._spreader = Spreader()
 
     def start(self, instance: Instance) -> None:
         """Begin a try, or resume one that was woken. The instance has its slots."""
@@ -52,8 +58,8 @@ class Tries:
         if details.crashes and is_suspect(instance):
             journal.amend(instance, on_probation=True)
             self.set_timer(instance, journal.now + probation_seconds(instance))
-        elif instance.node.spec.execution_timeout is not None:
-            self.set_timer(instance)
+        elif instance.node.spec.execution_timeout is not None or instance.node.spec.patience:
+            self.set_timer(instance, self._cut_off_at(instance))
 
     def body_returned(self, instance: Instance, outcome: Outcome | None) -> None:
         """Free a body's slots. Its outcome is stale if the try was ended while it ran."""
@@ -74,7 +80,8 @@ class Tries:
 
     def conclude(self, instance: Instance, outcome: Outcome) -> None:
         """End a running or deferred try, or defer it."""
-        if instance.due or instance.details is not NO_DETAILS or instance.route:
+        details = instance.details
+        if instance.due or details is not NO_DETAILS or instance.route:
             self.detach(instance, called_off=False)
         if type(outcome) is Succeeded:
             if len(outcome.result) > _INLINE_RESULT_CHARS:
@@ -90,7 +97,7 @@ class Tries:
         elif type(outcome) is Deferred:
             self._journal.amend(instance, wait=outcome.wait)
             self._journal.move(instance, DEFERRED)
-            self.watch(instance, outcome.wait)
+            self.watch(instance, outcome.wait, in_step=details.wake is None)
             return
         elif type(outcome) is Skipped:
             self._journal.record_try(instance, "skipped", outcome.reason)
@@ -102,14 +109,34 @@ class Tries:
         if instance.limits and not instance.route:
             self._dispatcher.release_limits(instance)
 
-    def watch(self, instance: Instance, wait: Wait) -> None:
+    def watch(self, instance: Instance, wait: Wait, *, in_step: bool = True) -> None:
+        """Polls that are `in_step` with others, as at first or after a restart, are spread out."""
         self._journal.changes.waits.append((instance, wait))
-        self.set_timer(instance, wait.until, wait.deadline)
+        until, now = wait.until, self._journal.now
+        if wait.spread and until is not None and in_step:
+            until = max(until, now) + self._spreader.delay(now, wait.spread)
+        self.set_timer(instance, until, wait.deadline)
+
+    def hold(self, instance: Instance) -> None:
+        """Code runs for the instance outside a try. None starts, and the run stays, until `let_go`."""
+        instance.holds += 1
+        instance.run.bodies += 1
+
+    def let_go(self, instance: Instance) -> bool:
+        """Returns whether that calls for a step."""
+        instance.holds -= 1
+        instance.run.bodies -= 1
+        if instance.state is DEFERRED:
+            return False
+        self._dispatcher.enqueue(instance)
+        self._journal.changes.closing.append(instance.run)
+        return True
 
     def wake(self, instance: Instance, wake: Wake) -> None:
         wait = instance.details.wait
         assert wait is not None
-        if not wait.method:
+        # Only code can say how long a result is, for a task that maps over it.
+        if not (wait.method or wake.timed_out or (wake.event and instance.node.watchers)):
             self.conclude(instance, Succeeded(wake.event))
             return
         self.detach(instance, called_off=False)
@@ -150,6 +177,9 @@ class Tries:
         if details.wait:
             if instance.state is DEFERRED:
                 changes.ended_waits.append((instance, details.wait, called_off))
+                if called_off and details.wait.on_kill:
+                    key, trigger = next(self.callback_keys), details.wait.trigger
+                    self.owe(Callback(key, instance.run, instance, "kill", instance.try_number, trigger))
             self._journal.amend(instance, wait=None, wake=None)
         if details.on_probation:
             self._journal.amend(instance, on_probation=False)
@@ -198,7 +228,10 @@ class Tries:
             if instance.details.on_probation:
                 self._journal.amend(instance, on_probation=False)
                 self._dispatcher.release_limit(instance, self._dispatcher.probation)
-            self.set_timer(instance)
+            elif (patience := instance.node.spec.patience) and now >= (_deadline(instance) or inf):
+                self._give_up(instance, _deadline(instance) or now, patience.then)
+                return
+            self.set_timer(instance, self._cut_off_at(instance))
         elif wait and any(time is not None and time <= now for time in (wait.until, wait.deadline)):
             self._end_wait_by_time(instance, wait)
         elif wait:  # the timer was for an execution timeout that a newer graph has dropped
@@ -233,14 +266,22 @@ class Tries:
         elif wait.on_deadline == "resume":
             self.wake(instance, Wake(timed_out=True))
         else:
-            waited = wait.deadline - (instance.details.first_started or instance.started)
-            why = f"gave up waiting after {waited:.6g} s"
-            if wait.on_deadline == "skip":
-                self.conclude(instance, Skipped(why))
-            else:
-                final = wait.on_deadline == "fail"
-                name = "AirflowSensorTimeout" if final else "TaskDeferralTimeout"
-                self.conclude(instance, Failed(f"{name}: {why}", final=final, cause="timeout"))
+            self._give_up(instance, wait.deadline, wait.on_deadline)
+
+    def _give_up(self, instance: Instance, deadline: float, how: str) -> None:
+        why = f"gave up waiting after {deadline - (instance.details.first_started or instance.started):.6g} s"
+        if how == "skip":
+            self.conclude(instance, Skipped(why))
+        else:
+            name = "AirflowSensorTimeout" if how == "fail" else "TaskDeferralTimeout"
+            self.conclude(instance, Failed(f"{name}: {why}", final=how == "fail", cause="timeout"))
+
+    def _cut_off_at(self, instance: Instance) -> float | None:
+        """When to give up on a sensor's running check."""
+        if (deadline := _deadline(instance)) is None:
+            return None
+        allowance = _LAST_CHECK_SECONDS.get(instance.node.spec.executor, _LAST_REMOTE_CHECK_SECONDS)
+        return max(deadline, self._journal.now + allowance)
 
     def _fail(self, instance: Instance, failure: Failed) -> None:
         journal, run = self._journal, instance.run
@@ -263,6 +304,14 @@ class Tries:
         journal.move(instance, UP_FOR_RETRY)
         self.timers.set(instance, retry_at)
         self.call_back(run, instance, "retry", summary, failure.exception)
+
+
+def _deadline(instance: Instance) -> float | None:
+    """A sensor's, unless its trigger has fired and it is no longer waiting at all."""
+    patience, details = instance.node.spec.patience, instance.details
+    if patience is None or patience.seconds is None or (details.wait and details.wait.trigger):
+        return None
+    return (details.first_started or instance.started) + patience.seconds
 
 
 def retry_delay(instance: Instance) -> float:

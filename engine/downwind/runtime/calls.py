@@ -6,11 +6,12 @@ from typing import TypeVar
 from downwind.core.jobs import Channel
 from downwind.runtime.client import Client
 from downwind.runtime.command import Command
+from downwind.runtime.wait_calls import Sleep, WaitCalls
 
 R = TypeVar("R")
 
 
-class Calls(Client):
+class Calls(WaitCalls, Client):
     """Each feature's methods are in a base class of their own."""
 
 
@@ -22,3 +23,7 @@ class TaskClient(Calls):
 
     def call(self, command: Command[R]) -> Awaitable[R]:
         return self._channel.call(command)
+
+    async def sleep(self, seconds: float) -> None:
+        """Sleep by the engine's clock, keeping the slot."""
+        await self.call(Sleep(seconds))

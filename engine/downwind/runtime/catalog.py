@@ -31,6 +31,8 @@ class Catalog(Service):
         self.sources[plan.dag_id] = source
         self.leader.write(Insert(rows.PLANS, [row]))
         self.leader.launcher.code_arrived(plan.dag_id)
+        self.leader.waits.probes.code_arrived(plan.dag_id)
+        self.leader.waits.external.dag_changed(plan.dag_id)
 
     def unregister(self, dag_id: str) -> None:
         del self.sources[dag_id]

@@ -14,6 +14,7 @@ from downwind.core.limits import Pool
 from downwind.core.plan import RETURN_KEY
 from downwind.core.records import RunInfo
 from downwind.runtime import commands
+from downwind.runtime.approvals import Answer
 from downwind.runtime.command import Command
 from downwind.runtime.commands import InstanceId
 from downwind.runtime.monitor import GetStats, Stats
@@ -121,6 +122,13 @@ class RunHandle:
     async def tries(self, task_id: str, map_index: int = -1) -> list[Try]:
         """Every try of one task instance, oldest first."""
         return await self._client.call(commands.ListTries(self.dag_id, self.run_id, task_id, map_index))
+
+    async def approve(self, task_id: str, *, by: str, comment: str = "", map_index: int = -1) -> None:
+        """Answer an `ApprovalSensor` that is waiting. The answer and `by` are kept with the task."""
+        await self._client.call(Answer(self.dag_id, self.run_id, task_id, True, by, comment, map_index))
+
+    async def reject(self, task_id: str, *, by: str, comment: str = "", map_index: int = -1) -> None:
+        await self._client.call(Answer(self.dag_id, self.run_id, task_id, False, by, comment, map_index))
 
     async def cancel(self) -> None:
         """Fail the run: stop its tries and skip what has not started. Teardowns still run."""

@@ -11,6 +11,7 @@ from downwind.core.plan import RETURN_KEY
 from downwind.core.records import IN_XCOMS, Instance, RunInfo
 from downwind.core.states import FAILURES, REMOVED
 from downwind.runtime.command import Command, Question
+from downwind.runtime.markers import follow_markers
 from downwind.runtime.reports import Snapshot, Try, moment
 from downwind.runtime.runs import no_such_run
 from downwind.store import codec, rows
@@ -220,6 +221,8 @@ class Clear(Command[list[InstanceId]]):
         chosen = list(repair.select(run, tasks, indexes, only_failed=self.only_failed))
         if not self.dry_run and (chosen or not tasks <= run.graph.by_id.keys()):
             repair.clear(leader.machine, run, chosen, leader.clock.now())
+            if self.downstream:
+                await follow_markers(leader, chosen)
         return _ids(chosen)
 
 

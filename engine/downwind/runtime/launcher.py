@@ -131,7 +131,7 @@ class Launcher(Service):
             if instance.state is RUNNING and instance.route and source and not self._hurried:
                 attempt.begun = True
                 spec = instance.route.spec
-                attempt.job = job = _job(run, instance)
+                attempt.job = job = job_for(run, instance)
                 if job.wake:
                     job.memo = self.memos.pop(instance, None)
                 if spec.inputs and leader.xcoms.is_slow_to_pull(run, spec.inputs):
@@ -163,7 +163,9 @@ class Launcher(Service):
     async def _run_callback(self, callback: Callback, attempt: Attempt) -> None:
         leader, run = self.leader, callback.run
         job = (
-            _job(run, callback.instance) if callback.instance else Job(run.info, run.started, ended=run.ended)
+            job_for(run, callback.instance)
+            if callback.instance
+            else Job(run.info, run.started, ended=run.ended)
         )
         job.callback, job.reason, job.memo = callback.kind, callback.reason, callback.exception
         job.try_number, job.wait, job.wake = callback.try_number, None, None
@@ -206,7 +208,7 @@ def _stop(attempt: Attempt) -> None:
     attempt.stopping = True
 
 
-def _job(run: Run, instance: Instance) -> Job:
+def job_for(run: Run, instance: Instance) -> Job:
     details = instance.details
     return Job(
         run.info,

@@ -26,6 +26,7 @@ from downwind.runtime.runs import Runs
 from downwind.runtime.service import Service
 from downwind.runtime.settings import Settings
 from downwind.runtime.threads import Threads
+from downwind.runtime.waits import Waits
 from downwind.runtime.writer import Writer
 from downwind.runtime.xcoms import XComs
 from downwind.store.protocol import Query, Row, Store, Write
@@ -50,6 +51,7 @@ class Leader:
         self.folders = Folders(self)
         self.xcoms = XComs(self)
         self.launcher = Launcher(self)
+        self.waits = Waits(self)
         self.monitor = Monitor(self)
         self.runs = Runs(self)
         self.services: list[Service] = [
@@ -59,6 +61,7 @@ class Leader:
             self.folders,
             self.xcoms,
             self.launcher,
+            self.waits,
             self.monitor,
             self.runs,  # last, because it lets go of finished runs
         ]

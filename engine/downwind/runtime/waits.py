@@ -1,0 +1,137 @@
+"""Hands each committed wait to its watcher, and says what is waiting."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from contextvars import Context
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from downwind.authoring.deferral import TRIGGER
+from downwind.authoring.execution import failure_of
+from downwind.core.errors import NotFound, suggest
+from downwind.core.outcomes import Outcome, Wait, Wake
+from downwind.core.states import DEFERRED
+from downwind.runtime.approvals import APPROVAL, ApprovalWatcher
+from downwind.runtime.command import Question
+from downwind.runtime.external import EXTERNAL, ExternalWatcher
+from downwind.runtime.probes import Answer, Probes, TriggerWatcher
+from downwind.runtime.reports import moment
+from downwind.runtime.service import Batch, Service
+from downwind.runtime.signals import SIGNAL, SignalWatcher
+from downwind.runtime.watcher import Watcher
+
+if TYPE_CHECKING:
+    from downwind.runtime.leader import Leader
+
+T = TypeVar("T")
+
+ENTRY_POINTS = "downwind.watchers"
+_CLEANUP_SECONDS = 2.0
+
+
+class Waits(Service):
+    """It is the `WatchHost` of every watcher."""
+
+    def __init__(self, leader: "Leader") -> None:
+        super().__init__(leader)
+        self.clock, self.metrics = leader.clock, leader.metrics
+        self.probes = Probes(leader)
+        self.signals = SignalWatcher(self)
+        self.external = ExternalWatcher(self)
+        self._watchers: dict[str, Watcher] = {
+            SIGNAL: self.signals,
+            EXTERNAL: self.external,
+            APPROVAL: ApprovalWatcher(self),
+            TRIGGER: TriggerWatcher(self),
+        }
+        self._spawned: set[asyncio.Task[None]] = set()
+
+    def committed(self, batch: Batch) -> None:
+        changes = batch.changes
+        if self.signals.uncommitted:
+            self.signals.committed(changes.number)
+        for instance, wait, _ in changes.ended_waits:
+            if self.probes.running:
+                self.probes.cancel(instance)
+            if watcher := self._watchers.get(wait.watcher):
+                try:
+                    watcher.unwatch(instance, wait.subject)
+                except Exception as error:
+                    self._report(error)
+        if self.external.by_dag:
+            self.external.committed(batch)
+        for instance, wait in changes.waits:
+            if wait.watcher and instance.state is DEFERRED and instance.details.wait is wait:
+                try:
+                    self.watcher(wait.watcher).watch(instance, wait.subject)
+                except Exception as error:
+                    self.end(instance, failure_of(error))
+
+    async def stop(self) -> None:
+        for _ in range(2):  # a second cancellation gives up on a thread
+            if tasks := [*self._spawned, *self.probes.tasks()]:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks, timeout=_CLEANUP_SECONDS)
+        for watcher in self._watchers.values():
+            await watcher.aclose()
+
+    def watcher(self, name: str) -> Watcher:
+        if name not in self._watchers:
+            from importlib.metadata import entry_points
+
+            installed = entry_points(group=ENTRY_POINTS)
+            if name not in installed.names:
+                hint = suggest(name, {*self._watchers, *installed.names})
+                raise NotFound(f"No watcher {name!r} is installed under {ENTRY_POINTS}. {hint}")
+            self._watchers[name] = installed[name].load()(self)
+        return self._watchers[name]
+
+    def describe(self, wait: Wait) -> str:
+        """Plain words that follow "waiting for"."""
+        if wait.watcher:
+            watcher = self._watchers.get(wait.watcher)
+            return self.leader.logs.mask(watcher.describe(wait.subject) if watcher else wait.subject)
+        if not (until := moment(wait.until)):
+            return "its deadline"
+        return f"{'its next check, at' if wait.spread else 'the time'} {until.isoformat(timespec='seconds')}"
+
+    def end(self, waiter: Any, ending: Wake | Outcome) -> None:
+        if not self.leader.stopped:
+            self.leader.machine.end_wait(waiter, ending, self.clock.now())
+            self.leader.writer.nudge()
+
+    def probe(self, waiter: Any, method: str, text: str = "") -> Answer:
+        if waiter.state is DEFERRED and not self.leader.stopped:
+            return self.probes.start(waiter, method, text)
+        too_late: Answer = self.leader.launcher.loop.create_future()
+        too_late.set_result(None)
+        return too_late
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = self.leader.launcher.loop.create_task(work, context=Context())
+        self._spawned.add(task)
+        task.add_done_callback(self._forget)
+        return task
+
+    async def in_thread(self, function: Callable[[], T]) -> T:
+        return await self.leader.threads.run(function)
+
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        self._spawned.remove(task)
+        if not task.cancelled() and (error := task.exception()):
+            self._report(error)
+
+    def _report(self, error: BaseException) -> None:
+        self.metrics.errors["watcher"] += 1
+        self.leader.log.event(logging.ERROR, "watcher_failed", error=failure_of(error).traceback)
+
+
+class AskWatcher(Question[str]):
+    """A running task's request to a watcher, in that watcher's own notation."""
+
+    watcher: str
+    request: str
+
+    async def apply(self, leader: "Leader") -> str:
+        return await leader.waits.watcher(self.watcher).answer(self.request)
