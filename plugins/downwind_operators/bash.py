@@ -59,6 +59,9 @@ class BashMixin(BaseOperator):
             context.dag.renderer.jinja.render_parts(command, context, extensions), self._template_values
         )
 
+    def describe_rendered_fields(self) -> dict[str, Any]:
+        return super().describe_rendered_fields() | self._template_values
+
     async def run_command(self, command: str, context: Context) -> Any:
         if not isinstance(command, str) or not command.strip():
             raise InvalidInput(f"A Bash command must be a non-empty string, not {command!r:.80}.")

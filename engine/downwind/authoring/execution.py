@@ -20,9 +20,10 @@ from downwind.authoring.exceptions import (
 from downwind.authoring.operator import BaseOperator
 from downwind.authoring.options import as_list
 from downwind.authoring.python import is_async_callable
+from downwind.authoring.rendered import rendered_fields
 from downwind.authoring.scope import running
 from downwind.core.errors import InvalidInput, TaskError
-from downwind.core.jobs import Channel, Job
+from downwind.core.jobs import RENDER, Channel, Job
 from downwind.core.outcomes import Deferred, Failed, Outcome, Skipped, Succeeded
 from downwind.store import codec
 
@@ -50,6 +51,8 @@ async def run_job(dag: "DAG", job: Job, channel: Channel, *, blocking: bool = Fa
     running.set(context)
     try:
         if job.callback:
+            if job.callback == RENDER:
+                return Succeeded(rendered_fields(context))
             return await _call_back(context, blocking)
         context.operator = dag.task_dict.get(job.task_id) or dag.get_task(job.task_id)
         if job.probe:

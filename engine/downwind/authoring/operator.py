@@ -205,6 +205,10 @@ class BaseOperator(Wirable):
     def render_field(self, name: str, context: "Context") -> None:
         setattr(self, name, self.render_template(getattr(self, name), context))
 
+    def describe_rendered_fields(self) -> dict[str, Any]:
+        """What to show a person, once the fields are rendered."""
+        return {name: getattr(self, name) for name in self.template_fields}
+
     def render_template(self, content: Any, context: "Context") -> Any:
         return context.dag.renderer.render(content, context, self.template_ext)
 

@@ -10,6 +10,9 @@ from downwind.core.records import RunInfo
 
 T = TypeVar("T")
 
+RENDER = "render"
+"""As a job's `callback`: call nothing, and give the task's rendered fields as the result."""
+
 
 class Job(Struct, gc=False):
     """One call into a DAG's code: a try, the resumption of one, or its callbacks."""

@@ -6,12 +6,13 @@ from typing import TypeVar
 from downwind.core.jobs import Channel
 from downwind.runtime.client import Client
 from downwind.runtime.command import Command
+from downwind.runtime.queries.calls import EngineQueries
 from downwind.runtime.wait_calls import Sleep, WaitCalls
 
 R = TypeVar("R")
 
 
-class Calls(WaitCalls, Client):
+class Calls(WaitCalls, Client, EngineQueries):
     """Each feature's methods are in a base class of their own."""
 
 

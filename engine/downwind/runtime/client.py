@@ -18,6 +18,7 @@ from downwind.runtime.approvals import Answer
 from downwind.runtime.command import Command
 from downwind.runtime.commands import InstanceId
 from downwind.runtime.monitor import GetStats, Stats
+from downwind.runtime.queries.calls import RunQueries
 from downwind.runtime.reports import RunReport, Try
 from downwind.runtime.settings import GetSetting, SetSetting
 from downwind.store import codec
@@ -74,7 +75,7 @@ class Client:
         )
 
 
-class RunHandle:
+class RunHandle(RunQueries):
     """One run of a DAG. It holds no state, so it is never out of date."""
 
     __slots__ = ("_client", "_info")

@@ -45,6 +45,7 @@ class Engine(Calls):
         capture_output: Give tasks' logs what they print, and what they log on loggers other than their own.
             While the engine runs, this wraps `sys.stdout` and `sys.stderr` and adds a root logging handler.
         echo: Called with the masked lines that tasks log, as they are written; for example `print`.
+        tracer_provider: An OpenTelemetry `TracerProvider`, which gets a span for each run and each try.
         logger: A structlog logger for the engine's events, instead of the standard logger `downwind`.
         clock: The source of time, for tests.
     """
@@ -66,6 +67,7 @@ class Engine(Calls):
         synchronous: Durability = "FULL",
         capture_output: bool = False,
         echo: Callable[[str], object] | None = None,
+        tracer_provider: Any = None,
         logger: Any = None,
         clock: Clock | None = None,
     ) -> None:
@@ -94,6 +96,7 @@ class Engine(Calls):
             clock=clock or SystemClock(),
             capture_output=capture_output,
             echo=echo,
+            tracer_provider=tracer_provider,
         )
         self._leader: Leader | None = None
 

@@ -69,7 +69,8 @@ class Launcher(Service):
         create_task, attempts = self.loop.create_task, self.attempts
         for instance in changes.started:
             attempts[instance] = attempt = Attempt(leader, instance.run, instance)
-            attempt.task = create_task(self._run_body(instance, attempt), context=Context())
+            context = leader.tracing.context_of(instance) if leader.tracing else Context()
+            attempt.task = create_task(self._run_body(instance, attempt), context=context)
         for callback in changes.callbacks:
             self._launch_callback(callback)
         if self.memos:

@@ -5,7 +5,7 @@ import contextvars
 import logging
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import anyio
 
@@ -32,6 +32,9 @@ from downwind.runtime.xcoms import XComs
 from downwind.store.protocol import Query, Row, Store, Write
 from downwind.telemetry.log import EventLog
 from downwind.telemetry.metrics import Metrics
+
+if TYPE_CHECKING:
+    from downwind.runtime.tracing import Tracing
 
 R = TypeVar("R")
 
@@ -65,6 +68,12 @@ class Leader:
             self.monitor,
             self.runs,  # last, because it lets go of finished runs
         ]
+        self.tracing: Tracing | None = None
+        if options.tracer_provider is not None:
+            from downwind.runtime import tracing
+
+            self.tracing = tracing.Tracing(self, options.tracer_provider)
+            self.services.insert(0, self.tracing)  # a try's span is there before its body starts
 
         self.stopped: DownwindError | None = None
         """Why it takes no more commands."""

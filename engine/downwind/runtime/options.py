@@ -24,5 +24,6 @@ class Options:
     stand_ins: Mapping[tuple[str, str], Executor] = field(default_factory=dict)
     """What runs instead of a task, by DAG id and task id. For tests."""
     airflow_version: AirflowVersion | None = None
+    tracer_provider: Any = None
     capture_output: bool = False
     echo: Callable[[str], object] | None = None

@@ -1,0 +1,121 @@
+"""What one task instance has put out: its logs, its XComs and its rendered fields."""
+
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from downwind.core.errors import InvalidInput, NotFound
+from downwind.core.names import check_name
+from downwind.core.plan import RETURN_KEY
+from downwind.core.records import IN_XCOMS
+from downwind.core.states import DEFERRED, NONE, RUNNING, SCHEDULED
+from downwind.runtime.logs import log_key
+from downwind.runtime.queries.instances import AboutInstance
+from downwind.runtime.queries.paging import MAX_PAGE, Page, check_number
+from downwind.runtime.queries.runs import find_run, masked_value
+from downwind.store import rows
+from downwind.store.protocol import Query
+
+if TYPE_CHECKING:
+    from downwind.runtime.leader import Leader
+
+_LISTED_VALUE_CHARS = 10_000
+
+
+class LogPage(Struct, frozen=True):
+    text: str
+    """Lines that begin with a UTC time, as in `2024-03-15T06:30:00.123Z INFO message`."""
+    offset: int
+    """Ask from here for what comes next."""
+    more: bool
+    """Whether there is more already."""
+    ended: bool
+    """Whether the try has ended and this is the last page, so that there is nothing to follow."""
+    try_number: int
+
+
+class ReadLog(AboutInstance[LogPage]):
+    """With an empty task id, what the callbacks of the run itself have logged."""
+
+    try_number: int | None = None
+    """By default the latest."""
+    offset: int = 0
+
+    async def apply(self, leader: "Leader") -> LogPage:
+        check_number("The offset", self.offset, 0, 2**62)
+        # Asked both before and after the rows are read, since the try may start or end meanwhile.
+        busy = self._is_busy(leader)
+        if self.task_id:
+            run, _, (_, _, _, state, latest, *_) = await self.find(leader)
+        else:
+            run, state, latest = (await find_run(leader, self.dag_id, self.run_id))[0], "", 0
+        number = latest if self.try_number is None else self.try_number
+        if number != latest and not 1 <= number <= latest:
+            tries = f"Its tries are numbered from 1 to {latest}." if latest else "It has not started."
+            raise NotFound(f"Task {self.task_id!r} has no try {number}. {tries}")
+        under_way = state in (RUNNING, DEFERRED, SCHEDULED) or (state == NONE and not latest)
+        live = number == latest and (busy or under_way or self._is_busy(leader))
+        key = log_key(rows.run_info(run), self.task_id, self.map_index, number)
+        text, offset, more = await leader.logs.read(key, self.offset)
+        return LogPage(text, offset, more, not live and not more, number)
+
+    def _is_busy(self, leader: "Leader") -> bool:
+        """Whether a body or a callback may still write, or a failure has yet to be logged."""
+        run = leader.machine.find_run(self.dag_id, self.run_id)
+        if run is None or not self.task_id:
+            return bool(run and run.callbacks)
+        instance = run.instance(self.task_id, self.map_index)
+        return bool(instance and (instance.holds or instance.batch > leader.writer.committed_batch))
+
+
+class XCom(Struct, frozen=True):
+    key: str
+    size: int
+    """In stored characters."""
+    value: Any = None
+    """As ordinary JSON."""
+    omitted: bool = False
+    """The value is too long to list. Ask for it by its key."""
+
+
+class ListXComs(AboutInstance[Page[XCom]]):
+    key: str | None = None
+    """Only this one, however long it is."""
+    limit: int = 100
+    offset: int = 0
+
+    async def apply(self, leader: "Leader") -> Page[XCom]:
+        check_number("limit", self.limit, 0, MAX_PAGE)
+        check_number("offset", self.offset, 0)
+        run, *_ = await self.find(leader)
+        ours = "WHERE run_key = ? AND task_id = ? AND map_index = ?"
+        source = (
+            f"(SELECT name, value FROM xcoms {ours} UNION ALL SELECT '{RETURN_KEY}', result FROM task_instances "
+            f"{ours} AND result NOT IN ('', '{IN_XCOMS}')) AS pushed"
+        )
+        parameters: tuple[Any, ...] = (run[0], self.task_id, self.map_index) * 2
+        value = f"CASE WHEN length(value) <= {_LISTED_VALUE_CHARS} THEN value END"
+        if self.key is not None:
+            check_name("The key", self.key, InvalidInput)
+            source, parameters, value = f"{source} WHERE name = ?", (*parameters, self.key), "value"
+        found, [(total,)] = await leader.browse(
+            Query(
+                f"SELECT name, length(value), {value} FROM {source} ORDER BY name LIMIT ? OFFSET ?",
+                (*parameters, self.limit, self.offset),
+            ),
+            Query(f"SELECT count(*) FROM {source}", parameters),
+        )
+        if self.key is not None and not total:
+            raise NotFound(f"Task {self.task_id!r} has no XCom {self.key!r} in this run.")
+        xcoms = [XCom(key, size, text and masked_value(leader, text), not text) for key, size, text in found]
+        return Page(xcoms, total)
+
+
+class RenderFields(AboutInstance[dict[str, Any]]):
+    """The template fields as they render now, with today's code and variables."""
+
+    async def apply(self, leader: "Leader") -> dict[str, Any]:
+        from downwind.runtime.rendering import render  # which imports the methods that ask this
+
+        await self.find(leader)
+        return await render(leader, self.dag_id, self.run_id, self.task_id, self.map_index)

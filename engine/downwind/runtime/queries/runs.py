@@ -1,0 +1,146 @@
+"""Lists of runs."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec import Struct
+
+from downwind.authoring.dates import from_timestamp
+from downwind.core.errors import InvalidInput
+from downwind.core.graph import Graph
+from downwind.core.names import check_name
+from downwind.core.states import RUN_FINISHED, RunState
+from downwind.runtime.command import Question
+from downwind.runtime.queries.paging import Page, Paged, Where, check_choices
+from downwind.runtime.reports import moment
+from downwind.runtime.runs import no_such_run
+from downwind.store import codec, rows
+from downwind.store.protocol import Query, Row
+from downwind.telemetry.masking import redact
+
+if TYPE_CHECKING:
+    from downwind.runtime.leader import Leader
+
+RunTime = Literal["created", "run_after", "logical_date", "started", "ended"]
+
+_TIMES = ("created", "run_after", "logical_date", "started", "ended")
+_ORDERS = {name: name for name in (*_TIMES, "state", "dag_id", "run_id")} | {"created": "run_key"}
+_LISTED_CONF_CHARS = 20_000
+
+LISTED_COLUMNS = rows.columns(rows.RUNS).replace(
+    "runs.conf", f"CASE WHEN length(runs.conf) <= {_LISTED_CONF_CHARS} THEN runs.conf END"
+)
+
+
+class RunSummary(Struct, frozen=True):
+    dag_id: str
+    run_id: str
+    state: RunState
+    run_type: str
+    reason: str | None
+    conf: dict[str, Any] | None
+    """As ordinary JSON. In a list, None if it is too long to list."""
+    logical_date: datetime | None
+    data_interval_start: datetime | None
+    data_interval_end: datetime | None
+    created: datetime | None
+    run_after: datetime | None
+    started: datetime | None
+    ended: datetime | None
+    version: str
+    """That of the plan which it follows."""
+
+
+class ListRuns(Paged[Page[RunSummary]]):
+    dag_id: str | None = None
+    states: list[str] = []
+    run_types: list[str] = []
+    search: str = ""
+    """Part of the run id."""
+    between: dict[RunTime, tuple[datetime | None, datetime | None]] = {}
+    """For any of its times, the first and the last that match."""
+    order_by: str = "-created"
+    """One of those times, `state`, `dag_id` or `run_id`; with a minus sign for descending order."""
+
+    async def apply(self, leader: "Leader") -> Page[RunSummary]:
+        found, total = await self.select(leader)
+        return Page([run_summary(leader, row) for row in found], total)
+
+    async def select(self, leader: "Leader") -> tuple[list[Row], int]:
+        where = Where()
+        where.equals("dag_id", "The DAG id", self.dag_id)
+        where.among("run_type", "A run type", self.run_types)
+        where.contains("run_id", self.search)
+        check_choices("run state", self.states, [state.value for state in RunState])
+        where.among("state", "A state", self.states)
+        # Each of these repeats the condition of a partial index, so that the database can use it.
+        if set(self.states) == {RunState.FAILED}:
+            where.add("state = 'failed'")
+        elif self.states and RUN_FINISHED.isdisjoint(self.states):
+            where.add("ended = 0")
+        check_choices("time of a run called", self.between, _TIMES)
+        for column, (since, until) in self.between.items():
+            where.within(column, since, until)
+        name = self.order_by.removeprefix("-")
+        check_choices("order of runs called", [name], _ORDERS)
+        direction = "" if name == self.order_by else " DESC"
+        order = ", ".join(column + direction for column in dict.fromkeys((_ORDERS[name], "run_key")))
+        found, [(total,)] = await leader.browse(*where.page(self, LISTED_COLUMNS, "runs", order))
+        if not total and self.dag_id is not None:
+            await check_dag_exists(leader, self.dag_id)
+        return found, total
+
+
+class DescribeRun(Question[RunSummary]):
+    dag_id: str
+    run_id: str
+
+    async def apply(self, leader: "Leader") -> RunSummary:
+        return run_summary(leader, (await find_run(leader, self.dag_id, self.run_id))[0])
+
+
+async def find_run(leader: "Leader", dag_id: str, run_id: str) -> tuple[Row, Graph]:
+    """A run's committed row, and the graph that it follows."""
+    check_name("The DAG id", dag_id, InvalidInput)
+    check_name("The run id", run_id, InvalidInput)
+    sql = f"SELECT {rows.columns(rows.RUNS)} FROM runs WHERE dag_id = ? AND run_id = ?"
+    [found] = await leader.browse(Query(sql, (dag_id, run_id)))
+    if not found:
+        await check_dag_exists(leader, dag_id)
+        raise no_such_run(dag_id, run_id)
+    [graph] = (await leader.catalog.graphs({found[0][2]})).values()
+    return found[0], graph
+
+
+async def check_dag_exists(leader: "Leader", dag_id: str) -> None:
+    [known] = await leader.browse(Query("SELECT 1 FROM runs WHERE dag_id = ? LIMIT 1", (dag_id,)))
+    if not known:
+        leader.catalog.source(dag_id)
+
+
+def run_summary(leader: "Leader", row: Row) -> RunSummary:
+    _, state, version, started, ended, reason = row[:6]
+    info = rows.run_info(row)
+    start, end = info.interval or (None, None)
+    return RunSummary(
+        info.dag_id,
+        info.run_id,
+        rows.RUN_STATES[state],
+        info.run_type,
+        reason or None,
+        None if info.conf is None else masked_value(leader, info.conf) if info.conf else {},
+        from_timestamp(info.logical_date),
+        from_timestamp(start),
+        from_timestamp(end),
+        moment(info.created),
+        moment(info.run_after),
+        moment(started),
+        moment(ended),
+        version,
+    )
+
+
+def masked_value(leader: "Leader", encoded: str) -> Any:
+    """A stored value as ordinary JSON, with known secrets masked in its strings."""
+    plain = codec.to_plain(encoded)
+    return plain if leader.logs.mask(encoded) == encoded else redact(plain, leader.logs.mask, by_key=False)
