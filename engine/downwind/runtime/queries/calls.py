@@ -124,5 +124,5 @@ class RunQueries:
                 await asyncio.sleep(_FOLLOW_SECONDS)
 
 
-def _listed(names: str | Iterable[str]) -> list[str]:
-    return [str(name) for name in ([names] if isinstance(names, str) else names)]
+def _listed(names: str | Iterable[str]) -> tuple[str, ...]:
+    return tuple(map(str, [names] if isinstance(names, str) else names))

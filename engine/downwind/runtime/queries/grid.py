@@ -65,8 +65,8 @@ class Grid(Struct, frozen=True):
 
 class GetGrid(Paged[Grid], kw_only=True):
     dag_id: str
-    states: list[str] = []
-    run_types: list[str] = []
+    states: tuple[str, ...] = ()
+    run_types: tuple[str, ...] = ()
 
     async def apply(self, leader: "Leader") -> Grid:
         listing = ListRuns(self.dag_id, self.states, self.run_types, limit=self.limit, offset=self.offset)
@@ -98,7 +98,8 @@ async def read_cells(leader: "Leader", run_keys: Sequence[int]) -> dict[int, dic
             f"SELECT run_key, task_id, state, try_number, started, ended {ours} AND map_index < 0", run_keys
         ),
         Query(
-            f"SELECT run_key, task_id, {_SUMS}, {_COUNTS} {ours} AND map_index >= 0 GROUP BY run_key, task_id",
+            f"SELECT run_key, task_id, {_SUMS}, {_COUNTS} {ours} AND map_index >= 0 "
+            "GROUP BY run_key, task_id",
             run_keys,
         ),
     )

@@ -59,7 +59,7 @@ class ListInstances(Paged[Page[InstanceSummary]]):
     dag_id: str | None = None
     run_id: str | None = None
     task_id: str | None = None
-    states: list[str] = []
+    states: tuple[str, ...] = ()
 
     async def apply(self, leader: "Leader") -> Page[InstanceSummary]:
         self.check_page()
@@ -88,8 +88,8 @@ class ListInstances(Paged[Page[InstanceSummary]]):
                 else:
                     plain.append(task_id)
         of_plain = Query(
-            f"SELECT {_COLUMNS} FROM task_instances WHERE run_key = ? AND task_id IN ({marks(plain) or 'NULL'}) "
-            f"AND map_index = -1 AND state <> '{REMOVED}'",
+            f"SELECT {_COLUMNS} FROM task_instances WHERE run_key = ? AND "
+            f"task_id IN ({marks(plain) or 'NULL'}) AND map_index = -1 AND state <> '{REMOVED}'",
             (run[0], *plain),
         )
         found: dict[str, list[Row]] = {}

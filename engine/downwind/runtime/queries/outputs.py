@@ -90,8 +90,8 @@ class ListXComs(AboutInstance[Page[XCom]]):
         run, *_ = await self.find(leader)
         ours = "WHERE run_key = ? AND task_id = ? AND map_index = ?"
         source = (
-            f"(SELECT name, value FROM xcoms {ours} UNION ALL SELECT '{RETURN_KEY}', result FROM task_instances "
-            f"{ours} AND result NOT IN ('', '{IN_XCOMS}')) AS pushed"
+            f"(SELECT name, value FROM xcoms {ours} UNION ALL SELECT '{RETURN_KEY}', result "
+            f"FROM task_instances {ours} AND result NOT IN ('', '{IN_XCOMS}')) AS pushed"
         )
         parameters: tuple[Any, ...] = (run[0], self.task_id, self.map_index) * 2
         value = f"CASE WHEN length(value) <= {_LISTED_VALUE_CHARS} THEN value END"

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from downwind.authoring.dates import from_timestamp
 from downwind.core.errors import InvalidInput
@@ -53,11 +53,11 @@ class RunSummary(Struct, frozen=True):
 
 class ListRuns(Paged[Page[RunSummary]]):
     dag_id: str | None = None
-    states: list[str] = []
-    run_types: list[str] = []
+    states: tuple[str, ...] = ()
+    run_types: tuple[str, ...] = ()
     search: str = ""
     """Part of the run id."""
-    between: dict[RunTime, tuple[datetime | None, datetime | None]] = {}
+    between: dict[RunTime, tuple[datetime | None, datetime | None]] = field(default_factory=dict)
     """For any of its times, the first and the last that match."""
     order_by: str = "-created"
     """One of those times, `state`, `dag_id` or `run_id`; with a minus sign for descending order."""
