@@ -22,7 +22,7 @@ from downwind.authoring.exceptions import (
     TaskDeferralTimeout,
 )
 from downwind.authoring.groups import TaskGroup
-from downwind.authoring.lazy import XComArg
+from downwind.authoring.lazy import XComArg, literal
 from downwind.authoring.operator import BaseOperator, EmptyOperator
 from downwind.authoring.output import TaskLogHandler, mask_secret
 from downwind.authoring.params import Param
@@ -120,6 +120,7 @@ __all__ = [
     "cross_downstream",
     "dag",
     "get_current_context",
+    "literal",
     "mask_secret",
     "setup",
     "task",

@@ -15,6 +15,7 @@ _FAIL_FAST_RULES = (TriggerRule.ALL_SUCCESS, TriggerRule.ALL_DONE_SETUP_SUCCESS)
 
 
 def compile_dag(dag: DAG) -> Plan:
+    dag.prepare()
     for task in dag.tasks:
         _recheck(task)
     tasks = _in_order(dag)
@@ -31,7 +32,8 @@ def compile_dag(dag: DAG) -> Plan:
         params=tuple(params),
         callbacks=_callbacks(dag, "success", "failure"),
         max_active_runs=dag.max_active_runs,
-        max_active_tasks=dag.max_active_tasks,
+        max_active_tasks=None if dag.limits_tasks_per_run else dag.max_active_tasks,
+        max_active_tasks_per_run=dag.max_active_tasks if dag.limits_tasks_per_run else None,
         dagrun_timeout=_seconds(dag.dagrun_timeout),
         fail_fast=dag.fail_fast,
         groups=tuple(
@@ -73,6 +75,8 @@ def _spec(task: BaseOperator, priority: int, setups: Collection[str]) -> TaskSpe
         teardown_fails_run=task.on_failure_fail_dagrun,
         setups=tuple(setups),
         executor=task.executor or dag.executor or ("loop" if task.is_async else "thread"),
+        queue=task.queue or "",
+        executor_config=dict(task.executor_config or {}),
         pool=task.pool,
         pool_slots=task.pool_slots,
         priority=priority,

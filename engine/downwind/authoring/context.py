@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, MutableMapping
 from datetime import datetime
+from functools import cached_property, partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import NAMESPACE_URL, uuid5
@@ -13,6 +14,7 @@ from downwind.authoring.params import NOTSET
 from downwind.authoring.settings import Connection, Variable
 from downwind.core.errors import InvalidInput
 from downwind.core.jobs import Channel, Job
+from downwind.core.lookups import Lookup, Runs
 from downwind.core.names import check_name
 from downwind.core.plan import RETURN_KEY
 from downwind.core.states import RunState, TaskState
@@ -105,12 +107,19 @@ class TaskInstance:
     def xcom_pull(
         self,
         task_ids: str | Iterable[str] | None = None,
-        *,
+        dag_id: str | None = None,
         key: str = RETURN_KEY,
+        include_prior_dates: bool = False,
+        *,
         map_indexes: int | Iterable[int] | None = None,
         default: Any = None,
+        run_id: str | None = None,
     ) -> Any:
-        """One value, or a list if there are several: several tasks, several indexes or a mapped task."""
+        """One value, or a list if there are several: several tasks, several indexes or a mapped task.
+
+        With `dag_id`, it reads that DAG's run of the same id, or of `run_id`. With `include_prior_dates`,
+        it reads the latest run that has the XCom, up to this one's logical date.
+        """
         several = not isinstance(task_ids, str | None) or not isinstance(map_indexes, int | None)
         if task_ids is None:
             task_ids, map_indexes = self.task_id, self.map_index if map_indexes is None else map_indexes
@@ -121,7 +130,11 @@ class TaskInstance:
             if isinstance(map_indexes, int)
             else list(map_indexes)
         )
-        texts = [text for task_id in _listed(task_ids) for text in self._pull(task_id, key, indexes)]
+        runs = self.runs_to_pull_from(dag_id, run_id, include_prior_dates)
+        texts: list[str | None] = []
+        for task_id in _listed(task_ids):
+            found = self.stored_xcoms(task_id, key, runs, indexes)
+            texts += (list(found.values()) or [None]) if indexes is None else map(found.get, indexes)
         values = [default if text is None else self._context.decode(text) for text in texts]
         return values if several or len(values) > 1 else values[0]
 
@@ -129,6 +142,10 @@ class TaskInstance:
         self, task_ids: str | Iterable[str] | None = None, *, key: str = RETURN_KEY, **options: Any
     ) -> Any:
         """`xcom_pull` that never blocks the loop to read the store."""
+        if options.keys() & {"dag_id", "run_id", "include_prior_dates"}:
+            return await self._context.channel.in_thread(
+                partial(self.xcom_pull, task_ids, key=key, **options)
+            )
         task_ids = task_ids if isinstance(task_ids, str | None) else list(task_ids)
         for task_id in _listed(task_ids or self.task_id):
             await self._context.channel.prefetch(task_id, key)
@@ -138,17 +155,35 @@ class TaskInstance:
         """What this task would get if it were passed that task's output as an argument."""
         return pull_output(self._context, self._context.dag.get_task(task_id), key)
 
-    def _pull(self, task_id: str, key: str, indexes: list[int] | None) -> list[str | None]:
-        channel = self._context.channel
-        source = self._context.dag.task_dict.get(task_id)
+    def runs_to_pull_from(self, dag_id: str | None, run_id: str | None, prior: bool) -> Runs | None:
+        """None stands for this run."""
+        dag_id, run_id = dag_id or self.dag_id, run_id or self.run_id
+        if prior:
+            return Runs(dag_ids=(dag_id,), until=self._context.job.run.logical_date)
+        is_own = (dag_id, run_id) == (self._context.job.run.dag_id, self._context.job.run.run_id)
+        return None if is_own else Runs(dag_ids=(dag_id,), run_ids=(run_id,))
+
+    def stored_xcoms(
+        self, task_id: str, key: str, runs: Runs | None, indexes: list[int] | None = None
+    ) -> dict[int, str]:
+        """One task's encoded XComs by map index, from the latest of `runs` that has any."""
+        context = self._context
+        if runs:
+            latest = context.channel.look_up(Lookup("xcoms", runs, (task_id,), key, limit=1))
+            if latest and latest[0][3] >= 0:
+                run = Runs(dag_ids=runs.dag_ids, run_ids=(latest[0][1],))
+                latest = context.channel.look_up(Lookup("xcoms", run, (task_id,), key))
+            return dict(sorted((row[3], row[5]) for row in latest))
+        source = context.dag.task_dict.get(task_id)
         if indexes is None and source and source.is_mapped:
-            return [text for _, text in channel.pull_mapped(task_id, key)] or [None]
-        return [
-            self._pushed[key]
+            return dict(context.channel.pull_mapped(task_id, key))
+        texts = {
+            index: self._pushed[key]
             if (task_id, index) == (self.task_id, self.map_index) and key in self._pushed
-            else channel.pull(task_id, key, index)
+            else context.channel.pull(task_id, key, index)
             for index in ([-1] if indexes is None else indexes)
-        ]
+        }
+        return {index: text for index, text in texts.items() if text is not None}
 
 
 def _listed(task_ids: str | Iterable[str]) -> Iterable[str]:
@@ -199,6 +234,18 @@ def _of_task(field: Callable[["Context"], Any]) -> Callable[["Context"], Any]:
     return lambda context: field(context) if context.job.task_id else NOTSET
 
 
+_LAST_SUCCESS_COLUMNS = {
+    "prev_data_interval_start_success": 8,
+    "prev_data_interval_end_success": 9,
+    "prev_start_date_success": 11,
+    "prev_end_date_success": 12,
+}
+
+
+def _of_last_success(column: int) -> Callable[["Context"], Any]:
+    return lambda context: context.moment(row[column] if (row := context.last_success) else None)
+
+
 class Context(MutableMapping[str, Any]):
     """A mapping whose values are worked out when they are first read. Most tasks read none."""
 
@@ -224,13 +271,17 @@ class Context(MutableMapping[str, Any]):
         ),
         **{name: _of_run(name) for name in ("logical_date", "data_interval_start", "data_interval_end")},
         **{name: _date_text(name) for name in DATE_FORMATS},
+        **{name: _of_last_success(column) for name, column in _LAST_SUCCESS_COLUMNS.items()},
     }
     """A field that gives NOTSET is absent, as the dates are in a run that has none."""
+    UNLISTED: ClassVar[Collection[str]] = _LAST_SUCCESS_COLUMNS
+    """Fields that cost a read of the store, and so are given only to those who ask for them by name."""
 
     dag: "DAG"
     job: Job
     channel: Channel
     operator: "BaseOperator"
+    executing: bool = False
     skips: tuple[str, ...] = ()
     runs_triggered = 0
     outside_strings: Collection[str] = ()
@@ -257,7 +308,7 @@ class Context(MutableMapping[str, Any]):
         self._values[name] = NOTSET
 
     def __iter__(self) -> Iterator[str]:
-        return iter([name for name in self.FIELDS | self._values if name in self])
+        return iter([n for n in self.FIELDS | self._values if n not in self.UNLISTED and n in self])
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -274,8 +325,22 @@ class Context(MutableMapping[str, Any]):
     def moment(self, timestamp: float | None) -> datetime | None:
         return from_timestamp(timestamp)
 
+    @cached_property
+    def last_success(self) -> tuple[Any, ...] | None:
+        """The row of the DAG's latest successful run before this one."""
+        run = self.job.run
+        before = None if run.logical_date is None else run.logical_date - 1e-6
+        runs = Runs(dag_ids=(run.dag_id,), states=(RunState.SUCCESS.value,), until=before)
+        return next(
+            (row for row in self.channel.look_up(Lookup("runs", runs, limit=2)) if row[0] != run.key), None
+        )
+
+    def storable(self, value: Any) -> Any:
+        """What is stored for a value that the task returns or pushes."""
+        return value
+
     def encode(self, value: Any, what: str) -> str:
-        return codec.encode(value, what)
+        return codec.encode(self.storable(value), what)
 
     def decode(self, text: str) -> Any:
         """Read a value that another task made."""

@@ -79,7 +79,9 @@ class DAG:
     """A set of tasks and the order in which they run. Use it in a `with` block, or pass it as `dag=`."""
 
     argument_checks: ClassVar[Mapping[str, Check]] = DAG_CHECKS
-    context_class: ClassVar[type[Context]] = Context
+    context_class: type[Context] = Context
+    limits_tasks_per_run = False
+    """Whether `max_active_tasks` holds for each run, rather than for all of them together."""
 
     max_active_runs: int | None = None
     max_active_tasks: int | None = None
@@ -151,6 +153,9 @@ class DAG:
     @cached_property
     def renderer(self) -> Renderer:
         return Renderer(self)
+
+    def prepare(self) -> None:
+        """Called each time just before it is compiled, when all of its tasks are there."""
 
     def has_task(self, task_id: str) -> bool:
         return task_id in self.task_dict

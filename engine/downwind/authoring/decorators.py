@@ -19,9 +19,11 @@ from typing import (
 
 from downwind.authoring.context import Context
 from downwind.authoring.dag import DAG, DagOptions
+from downwind.authoring.exceptions import AirflowSkipException
 from downwind.authoring.expansion import Expansion, MappedArgument, Product, Rows
 from downwind.authoring.groups import TaskGroup, group_for
 from downwind.authoring.lazy import Lazy, TaskOutput, outputs_in
+from downwind.authoring.options import as_list
 from downwind.authoring.params import NOTSET
 from downwind.authoring.python import (
     BranchPythonOperator,
@@ -29,11 +31,12 @@ from downwind.authoring.python import (
     ShortCircuitOperator,
     parameters_of,
 )
-from downwind.authoring.scope import running
+from downwind.authoring.scope import running, then
 from downwind.core.errors import DagError, InvalidInput, suggest
 
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T")
 
 ENTRY_POINTS = "downwind.task_decorators"
 
@@ -88,7 +91,7 @@ class Task(_Factory[P, R]):
     """What decorators such as @setup do to each task that it makes."""
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> TaskOutput[R]:
-        arguments = self._fixed | kwargs
+        arguments = self._from_default_args(len(args)) | self._fixed | kwargs
         self._check_call(args, arguments)
         return self._add(args, arguments, None)
 
@@ -106,10 +109,21 @@ class Task(_Factory[P, R]):
     def finished_by(self, step: Callable[[PythonOperator], object]) -> Self:
         return self._with(finishing=(*self.finishing, step))
 
+    def _group(self) -> TaskGroup | None:
+        return group_for(self.options.get("dag"), self.options.get("task_group"))
+
+    def _from_default_args(self, argument_count: int) -> dict[str, Any]:
+        """As in Airflow, `default_args` fill the function's parameters too."""
+        group = self._group()
+        defaults = {**(group.all_default_args() if group else {}), **(self.options.get("default_args") or {})}
+        parameters = parameters_of(self.function)
+        unfilled = parameters.names[min(argument_count, parameters.positional) :]
+        return {name: defaults[name] for name in unfilled if name in defaults}
+
     def _add(self, args: tuple[Any, ...], kwargs: Any, expansion: Expansion | None) -> TaskOutput[Any]:
         options = {"multiple_outputs": None, "doc_md": self.function.__doc__, **self.options}
         task_id = options.pop("task_id", None) or self._name
-        group = group_for(options.get("dag"), options.get("task_group"))
+        group = self._group()
         if group is not None:
             task_id = group.dag.unused_id(task_id, group)
         elif running.get():
@@ -133,7 +147,8 @@ class Task(_Factory[P, R]):
     def _check_call(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
         parameters = parameters_of(self.function)
         given = {*parameters.names[: min(len(args), parameters.positional)], *kwargs}
-        from_context = {name: None for name in parameters.required - given if name in Context.FIELDS}
+        fields = (group.dag.context_class if (group := self._group()) else Context).FIELDS
+        from_context = {name: None for name in parameters.required - given if name in fields}
         if len(args) > parameters.positional or kwargs or given | from_context.keys() != parameters.required:
             try:
                 signature(self.function).bind(*args, **kwargs, **from_context)
@@ -194,17 +209,44 @@ class TaskDecorator:
         return made
 
 
-class _TaskNamespace(TaskDecorator):
+class TaskNamespace(TaskDecorator):
     """`@task`, and its kinds. Plugins add kinds, such as `@task.bash`, through entry points."""
 
     python = TaskDecorator(PythonOperator)
     branch = TaskDecorator(BranchPythonOperator)
     short_circuit = TaskDecorator(ShortCircuitOperator)
 
+    @staticmethod
+    def run_if(condition: Callable[[Context], Any], skip_message: str | None = None) -> Callable[[T], T]:
+        """Above `@task`: skip the task unless `condition(context)` is true."""
+        return _conditional(condition, skip_message, skip_when=False)
+
+    @staticmethod
+    def skip_if(condition: Callable[[Context], Any], skip_message: str | None = None) -> Callable[[T], T]:
+        """Above `@task`: skip the task if `condition(context)` is true."""
+        return _conditional(condition, skip_message, skip_when=True)
+
     def __getattr__(self, kind: str) -> TaskDecorator:
         if kind.startswith("_"):
             raise AttributeError(kind)
         return _installed_decorator(kind)
+
+
+def _conditional(
+    condition: Callable[[Context], Any], message: str | None, *, skip_when: bool
+) -> Callable[[T], T]:
+    def judge(verdict: Any) -> None:
+        holds, reason = verdict if isinstance(verdict, tuple) else (verdict, None)
+        if bool(holds) == skip_when:
+            raise AirflowSkipException(reason or message or f"Its condition was {str(skip_when).lower()}.")
+
+    def decorate(decorated: Any) -> Any:
+        if not isinstance(decorated, Task):
+            raise DagError("@task.run_if and @task.skip_if go above @task. Add that, or swap the two.")
+        hooks = as_list(decorated.options.get("pre_execute"))
+        return decorated.override(pre_execute=[*hooks, lambda context: then(condition(context), judge)])
+
+    return decorate
 
 
 @cache
@@ -218,7 +260,7 @@ def _installed_decorator(kind: str) -> TaskDecorator:
     return TaskDecorator(installed[kind].load())
 
 
-task = _TaskNamespace(PythonOperator)
+task = TaskNamespace(PythonOperator)
 
 
 def _as_task(function: Callable[P, R] | Task[P, R]) -> Task[P, R]:
@@ -245,6 +287,8 @@ def teardown(function: Any = None, /, *, on_failure_fail_dagrun: bool = False) -
 class GroupFactory(_Factory[P, R]):
     """What @task_group gives. Calling it gives what the function returns or, if nothing, the group."""
 
+    group_class = TaskGroup
+
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Any:
         return self._add(None, args, kwargs)
 
@@ -268,7 +312,7 @@ class GroupFactory(_Factory[P, R]):
 
     def _add(self, expansion: Expansion | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         options = {"tooltip": getdoc(self.function) or "", "add_suffix_on_collision": True, **self.options}
-        group = TaskGroup(options.pop("group_id", None) or self._name, **options)
+        group = self.group_class(options.pop("group_id", None) or self._name, **options)
         if expansion and (outer := group.mapped_group):
             raise DagError(
                 f"Group {group.group_id!r} is mapped inside the mapped group {outer.group_id!r}, and mapping "

@@ -164,7 +164,7 @@ class TaskDeferred(Suspend):
             method=self.method_name,
             kwargs=context.encode(kwargs, "The kwargs of defer()") if kwargs else "",
             trigger=json.encode(stored).decode(),
-            on_kill=kind.on_kill is not BaseTrigger.on_kill or hasattr(task, "on_kill"),
+            on_kill=kind.on_kill is not BaseTrigger.on_kill or task.can_be_killed,
             **limits,
         )
 
@@ -226,7 +226,7 @@ def kill_hook(context: "Context") -> Any:
     trigger = _rebuild(context.job.reason, context)
     if type(trigger).on_kill is not BaseTrigger.on_kill:
         return trigger.on_kill
-    return context.operator.copy_for(context).on_kill  # type: ignore[attr-defined]
+    return context.operator.copy_for(context).on_kill
 
 
 def resume(task: Any, context: "Context") -> Any:

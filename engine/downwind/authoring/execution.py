@@ -1,5 +1,6 @@
 """Runs one job against a DAG's code. Every executor ends up here."""
 
+import asyncio
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -24,6 +25,7 @@ from downwind.authoring.rendered import rendered_fields
 from downwind.authoring.scope import running
 from downwind.core.errors import InvalidInput, TaskError
 from downwind.core.jobs import RENDER, Channel, Job
+from downwind.core.names import MAX_LENGTH
 from downwind.core.outcomes import Deferred, Failed, Outcome, Skipped, Succeeded
 from downwind.store import codec
 
@@ -35,19 +37,34 @@ _MAX_ERROR_CHARS = 10_000
 _MAX_TRACEBACK_CHARS = 100_000
 
 
-def run_job_blocking(dag: "DAG", job: Job, channel: Channel) -> Outcome:
+def run_job_blocking(dag: "DAG", job: Job, channel: Channel, context: Context | None = None) -> Outcome:
     """Run a job in a thread that has no event loop. Whatever must be awaited goes to `channel.block_on`."""
     try:
-        run_job(dag, job, channel, blocking=True).send(None)
+        run_job(dag, job, channel, blocking=True, context=context).send(None)
     except StopIteration as returned:
         outcome: Outcome = returned.value
         return outcome
     raise AssertionError("a blocking job never suspends")
 
 
-async def run_job(dag: "DAG", job: Job, channel: Channel, *, blocking: bool = False) -> Outcome:
-    """Run it in a `contextvars.Context` of its own, as a new asyncio task does."""
+async def run_killable_job(dag: "DAG", job: Job, channel: Channel) -> Outcome:
+    """Run a job in a thread. If cancelled, call `on_kill` from another, as that may be what frees it."""
     context = dag.context_class(dag, job, channel)
+    body = asyncio.ensure_future(channel.in_thread(partial(run_job_blocking, dag, job, channel, context)))
+    try:
+        return await asyncio.shield(body)
+    except asyncio.CancelledError:
+        body.cancel()
+        running.set(context)
+        await asyncio.gather(_kill(context, blocking=False), body, return_exceptions=True)
+        raise
+
+
+async def run_job(
+    dag: "DAG", job: Job, channel: Channel, *, blocking: bool = False, context: Context | None = None
+) -> Outcome:
+    """Run it in a `contextvars.Context` of its own, as a new asyncio task does."""
+    context = context or dag.context_class(dag, job, channel)
     running.set(context)
     try:
         if job.callback:
@@ -59,6 +76,7 @@ async def run_job(dag: "DAG", job: Job, channel: Channel, *, blocking: bool = Fa
             return Succeeded(await run_probe(context))
         task = context.operator.copy_for(context)
         if job.wait:
+            context.executing = True
             value = task.resume_deferred(context)
         else:
             if (
@@ -67,18 +85,22 @@ async def run_job(dag: "DAG", job: Job, channel: Channel, *, blocking: bool = Fa
                 or type(task).pre_execute is not _NO_PRE_EXECUTE
             ):
                 await _before(task, context, blocking)
+            context.executing = True
             value = task.execute(context)
         if isawaitable(value):
             value = channel.block_on(value) if blocking else await value
         if task.post_execute_hook or type(task).post_execute is not _NO_POST_EXECUTE:
             await _after(task, context, value, blocking)
-        return _success(task, context, value)
+        success = _success(task, context, value)
+        return _labelled(success, context) if task.map_index_template else success
     except Suspend as suspension:
         return Deferred(suspension.wait, suspension.memo)
     except AirflowSkipException as skip:
-        return Skipped(codec.storable_text(str(skip))[:_MAX_ERROR_CHARS])
+        return _labelled(Skipped(codec.storable_text(str(skip))[:_MAX_ERROR_CHARS]), context)
     except BaseException as error:  # even SystemExit or a stray CancelledError is only this try's failure
-        return failure_of(error)
+        if not isinstance(error, Exception | SystemExit):
+            await _kill(context, blocking)
+        return _labelled(failure_of(error), context)
 
 
 def failure_of(error: BaseException) -> Failed:
@@ -107,7 +129,8 @@ _NO_POST_EXECUTE = BaseOperator.post_execute
 def _success(task: BaseOperator, context: Context, value: Any) -> Succeeded:
     if value is None or not task.do_xcom_push:
         return Succeeded("", None, context.skips)
-    result = context.encode(value, "The task's result")
+    value = context.storable(value)
+    result = codec.encode(value, "The task's result")
     if task.multiple_outputs:
         if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
             raise InvalidInput(
@@ -117,6 +140,27 @@ def _success(task: BaseOperator, context: Context, value: Any) -> Succeeded:
         for key, item in value.items():
             context["ti"].xcom_push(key, item)
     return Succeeded(result, codec.mappable_size(value), context.skips)
+
+
+def _labelled(outcome: Succeeded | Skipped | Failed, context: Context) -> Outcome:
+    """The label is rendered last, so that the task can put what it needs into the context."""
+    template = context.job.map_index >= 0 and getattr(context, "operator", BaseOperator).map_index_template
+    if template:
+        try:
+            label = str(context.dag.renderer.render(template, context))
+            outcome.label = codec.storable_text(label[:MAX_LENGTH])
+        except Exception as error:
+            return failure_of(error) if isinstance(outcome, Succeeded) else outcome
+    return outcome
+
+
+async def _kill(context: Context, blocking: bool) -> None:
+    was_executing, context.executing = context.executing, False
+    if was_executing and context.operator.can_be_killed:
+        try:
+            await _call(context.operator.on_kill, channel=context.channel, blocking=blocking)
+        except BaseException:
+            context.operator.log.exception("on_kill of task %r failed", context.job.task_id)
 
 
 async def _call(function: Callable[..., Any], *args: Any, channel: Channel, blocking: bool) -> None:

@@ -1,6 +1,6 @@
 """Task groups."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from downwind.authoring.scope import open_groups
@@ -33,6 +33,7 @@ class TaskGroup(Wirable):
 
     expansion: "Expansion | None" = None
     """What it is mapped over."""
+    _passed_through: Sequence["BaseOperator"] = ()
 
     def __init__(
         self,
@@ -94,6 +95,22 @@ class TaskGroup(Wirable):
     def __getitem__(self, label: str) -> "BaseOperator | TaskGroup":
         return self.children[self.child_id(label)]
 
+    def add(self, task: "BaseOperator") -> None:
+        """Take in a task that is in no group yet. It keeps its id."""
+        if task.task_group is None:
+            task.dag = self.dag
+        if task.task_group is not self:
+            if task.task_group is not self.dag.task_group:
+                raise DagError(f"Task {task.task_id!r} is in another group or DAG than {self.group_id!r}.")
+            self.children[task.task_id] = self.dag.task_group.children.pop(task.task_id)
+            task.task_group = self
+
+    def pass_through(self, parents: Sequence["BaseOperator"]) -> None:
+        self._passed_through = [*self._passed_through, *parents]
+
+    def labelled_ids(self, ends: Sequence["BaseOperator"]) -> list[str]:
+        return [self.group_id]
+
     def child_id(self, label: str) -> str:
         return f"{self.group_id}.{label}" if self.prefix_group_id else label
 
@@ -121,4 +138,4 @@ class TaskGroup(Wirable):
             after = [inside[task_id] for task_id in task.downstream_task_ids if task_id in inside]
             if not task.is_teardown and all(t.is_teardown for t in after) and not (task.is_setup and after):
                 leaves.append(task)
-        return leaves
+        return leaves if inside else list(self._passed_through)

@@ -1,6 +1,7 @@
 """Stand-ins for values that exist only once a run is under way."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from inspect import getattr_static
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar
 
@@ -12,6 +13,7 @@ from downwind.core.plan import RETURN_KEY, Length
 if TYPE_CHECKING:
     from downwind.authoring.context import Context
     from downwind.authoring.operator import BaseOperator
+    from downwind.authoring.setups import SetupBlock
 
     # A type checker then accepts a stand-in wherever the value that it stands for is expected.
     _Anything = Any
@@ -33,6 +35,12 @@ class Lazy:
         return iter(())
 
 
+def nested_fields(value: object) -> Sequence[str]:
+    """The attributes to render in an object that is inside a template field. A task has its own turn."""
+    fields = None if isinstance(value, Wirable | type) else getattr_static(value, "template_fields", None)
+    return fields if isinstance(fields, list | tuple) else ()
+
+
 def outputs_in(value: object, seen: set[int] | None = None) -> Iterator["TaskOutput[Any]"]:
     """The XComs that a template field needs, however deep inside it they are."""
     if isinstance(value, Lazy):
@@ -42,7 +50,7 @@ def outputs_in(value: object, seen: set[int] | None = None) -> Iterator["TaskOut
         parts: Any = value.values()
     elif isinstance(value, list | tuple | set | frozenset):
         parts = value
-    elif isinstance(fields := getattr(type(value), "template_fields", None), list | tuple):
+    elif fields := nested_fields(value):
         parts = [getattr(value, name, None) for name in fields]
     else:
         return
@@ -50,7 +58,7 @@ def outputs_in(value: object, seen: set[int] | None = None) -> Iterator["TaskOut
     if id(value) not in seen:
         seen.add(id(value))
         for part in parts:
-            if type(part) not in (str, int, float):
+            if part is not None and type(part) not in (str, int, float):
                 yield from outputs_in(part, seen)
 
 
@@ -63,6 +71,19 @@ class DagParam(Lazy):
 
     def resolve(self, context: "Context") -> Any:
         return context["params"][self.name]
+
+
+class Literal(Lazy):
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def resolve(self, context: "Context") -> Any:
+        return self.value
+
+
+def literal(value: T) -> T:
+    """Keep a value in a template field from being rendered, or taken for the name of a template file."""
+    return Literal(value)  # type: ignore[return-value]
 
 
 class XComArg(Lazy, Wirable, _Anything, Generic[R]):  # type: ignore[misc]
@@ -128,7 +149,7 @@ class TaskOutput(XComArg[R]):
             )
         return TaskOutput(self.operator, key)
 
-    def __enter__(self) -> "BaseOperator":
+    def __enter__(self) -> "SetupBlock":
         return self.operator.__enter__()
 
     def __exit__(self, *exception: object) -> None:

@@ -51,6 +51,10 @@ class MappedOperator(BaseOperator):
     ) -> None:
         self.operator_class = partial.operator_class
         self.argument_checks = self.operator_class.argument_checks  # type: ignore[misc]
+        for name in self.argument_checks.keys() - {"pre_execute", "post_execute"}:
+            default = getattr(self.operator_class, name, None)
+            if default is not getattr(BaseOperator, name, None) and not isinstance(default, property):
+                setattr(self, name, default)
         super().__init__(partial.task_id, **options)
         self.partial_kwargs = {k: v for k, v in partial.kwargs.items() if k not in ("dag", "task_group")}
         self._default_args = self._inherited
@@ -62,6 +66,10 @@ class MappedOperator(BaseOperator):
     @property
     def operator_name(self) -> str:
         return self.operator_class.__name__
+
+    @property
+    def can_be_killed(self) -> bool:
+        return self.operator_class.on_kill is not BaseOperator.on_kill
 
     @property
     def is_async(self) -> bool:

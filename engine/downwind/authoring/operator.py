@@ -15,6 +15,7 @@ from downwind.authoring.options import TASK_CHECKS, Check, Hooks, TaskOptions, a
 from downwind.authoring.output import task_logger
 from downwind.authoring.params import Params
 from downwind.authoring.scope import settle
+from downwind.authoring.setups import SetupBlock, open_blocks
 from downwind.authoring.wiring import Wirable
 from downwind.core.errors import DagError
 from downwind.core.names import check_id
@@ -62,6 +63,8 @@ class BaseOperator(Wirable):
     execution_timeout: timedelta | None = None
     on_interrupt: Literal["retry", "fail"] = "retry"
     executor: str | None = None
+    executor_config: Mapping[str, Any] | None = None
+    queue: str | None = None
     pool = DEFAULT_POOL
     pool_slots = 1
     priority_weight = 1
@@ -70,6 +73,7 @@ class BaseOperator(Wirable):
     max_active_tis_per_dagrun: int | None = None
     do_xcom_push = True
     multiple_outputs: bool | None = False
+    map_index_template: str | None = None
     on_execute_callback: Hooks = None
     on_success_callback: Hooks = None
     on_failure_callback: Hooks = None
@@ -117,6 +121,8 @@ class BaseOperator(Wirable):
         self.apply_options({**inherited, **options})
         if group:
             self._join(group)
+        for block in open_blocks.get()[-1:]:
+            block.tasks.append(self)
 
     def __repr__(self) -> str:
         return f"<Task({self.operator_name}): {getattr(self, 'task_id', '?')}>"
@@ -171,6 +177,13 @@ class BaseOperator(Wirable):
     @property
     def sensor_patience(self) -> Patience | None:
         return None
+
+    def on_kill(self) -> Any:
+        """Called when a running try is stopped, as by a timeout or a clear, to end what it has started."""
+
+    @property
+    def can_be_killed(self) -> bool:
+        return type(self).on_kill is not BaseOperator.on_kill
 
     @property
     def is_async(self) -> bool:
@@ -257,7 +270,13 @@ class BaseOperator(Wirable):
     def downstream_list(self) -> list["BaseOperator"]:
         return [self.dag.task_dict[task_id] for task_id in sorted(self.downstream_task_ids)]
 
-    def get_flat_relative_ids(self, *, upstream: bool = False) -> set[str]:
+    def get_direct_relatives(self, upstream: bool = False) -> list["BaseOperator"]:
+        return self.upstream_list if upstream else self.downstream_list
+
+    def get_flat_relatives(self, upstream: bool = False) -> list["BaseOperator"]:
+        return [self.dag.task_dict[task_id] for task_id in sorted(self.get_flat_relative_ids(upstream))]
+
+    def get_flat_relative_ids(self, upstream: bool = False) -> set[str]:
         """Every task after this one or, with `upstream`, before it."""
         found: set[str] = set()
         queue: list[BaseOperator] = [self]
@@ -268,14 +287,12 @@ class BaseOperator(Wirable):
             queue += [self.dag.task_dict[task_id] for task_id in new]
         return found
 
-    def add_edge(self, child: "BaseOperator", label: str | None = None) -> None:
+    def add_edge(self, child: "BaseOperator") -> None:
         if self.task_group is None:
             self.dag = child.dag
         child.dag = self.dag
         self.downstream_task_ids.add(child.task_id)
         child.upstream_task_ids.add(self.task_id)
-        if label:
-            self.dag.edge_labels[self.task_id, child.task_id] = label
 
     def needed_outputs(self) -> Iterator[TaskOutput[Any]]:
         """The XComs that its arguments refer to."""
@@ -317,26 +334,12 @@ class BaseOperator(Wirable):
             setup.as_setup() >> self
         return self
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> SetupBlock:
         """Tasks that are created in the block run after this teardown's setups and before the teardown."""
-        if not (self.is_setup or self.is_teardown):
-            raise DagError(
-                f"Task {self.task_id!r} is neither a setup nor a teardown, so `with` cannot take it."
-            )
-        self._tasks_before_block = len(self.dag.task_dict)
-        return self
+        return SetupBlock(self)
 
     def __exit__(self, *_: object) -> None:
-        setups = [self] if self.is_setup else [task for task in self.upstream_list if task.is_setup]
-        teardowns = (
-            [self] if self.is_teardown else [task for task in self.downstream_list if task.is_teardown]
-        )
-        inside = {task.task_id: task for task in self.dag.tasks[self._tasks_before_block :]}
-        for task in inside.values():
-            if inside.keys().isdisjoint(task.upstream_task_ids):
-                task.set_upstream(setups)
-            if inside.keys().isdisjoint(task.downstream_task_ids):
-                task.set_downstream(teardowns)
+        open_blocks.get()[-1].close()
 
 
 class EmptyOperator(BaseOperator):

@@ -1,5 +1,6 @@
 """The arguments that every task takes, and how they are checked."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from enum import StrEnum
@@ -35,6 +36,8 @@ class TaskOptions(TypedDict, total=False):
     on_interrupt: Literal["retry", "fail"]
 
     executor: str | None
+    executor_config: Mapping[str, Any] | None
+    queue: str | None
     pool: str | None
     pool_slots: int
     priority_weight: int
@@ -44,6 +47,7 @@ class TaskOptions(TypedDict, total=False):
 
     do_xcom_push: bool
     multiple_outputs: bool | None
+    map_index_template: str | None
 
     on_execute_callback: Hooks
     on_success_callback: Hooks
@@ -112,6 +116,13 @@ def _backoff(value: Any) -> Any:
     return value
 
 
+def _json_object(value: Any) -> Any:
+    try:
+        return json.loads(json.dumps({**value}, allow_nan=False))
+    except (TypeError, ValueError):
+        raise ValueError("a dict of JSON values") from None
+
+
 text = of_type(str, "a string")
 flag = of_type(bool, "True or False")
 
@@ -124,6 +135,8 @@ TASK_CHECKS: dict[str, Check] = {
     "execution_timeout": optional(duration),
     "on_interrupt": one_of(("retry", "fail")),
     "executor": optional(text),
+    "executor_config": optional(_json_object),
+    "queue": optional(text),
     "pool": lambda value: text(value or "default_pool"),
     "pool_slots": whole(1),
     "priority_weight": whole(),
@@ -136,7 +149,7 @@ TASK_CHECKS: dict[str, Check] = {
     "pre_execute": hooks,
     "post_execute": hooks,
     "owner": text,
-    **dict.fromkeys(("task_display_name", "doc", "doc_md"), optional(text)),
+    **dict.fromkeys(("task_display_name", "doc", "doc_md", "map_index_template"), optional(text)),
 }
 
 

@@ -99,14 +99,18 @@ class PythonOperator(BaseOperator):
             self.op_kwargs = context.dag.renderer.render(self.op_kwargs, context, self.template_ext)
 
     def execute(self, context: "Context") -> Any:
+        value = self.execute_callable_in(context)
+        return settle(value) if self.conclude is None else then(value, self.conclude)
+
+    def execute_callable_in(self, context: "Context") -> Any:
+        """Call the function, with its own arguments and the keys of the context that it asks for."""
         kwargs = dict(self.op_kwargs)
         parameters = self._parameters
         if parameters.takes_any or len(parameters.names) > len(kwargs) + min(
             len(self.op_args), parameters.positional
         ):
             kwargs = parameters.add_context(context, len(self.op_args), kwargs)
-        value = self.python_callable(*self.op_args, **kwargs)
-        return settle(value) if self.conclude is None else then(value, self.conclude)
+        return self.python_callable(*self.op_args, **kwargs)
 
     conclude: Callable[[Any], Any] | None = None
     """In a subclass, a method that takes what the function returned and gives the task's result."""
@@ -119,6 +123,8 @@ class BranchMixin:
         """Skip the tasks directly downstream, apart from those chosen and those that come after them."""
         context = get_current_context()
         dag, task = context.dag, context.operator
+        if isinstance(chosen, Iterable) and not isinstance(chosen, str | list | tuple | set):
+            chosen = list(chosen)
         names = [] if chosen is None else list(chosen) if isinstance(chosen, list | tuple | set) else [chosen]
         followed: set[str] = set()
         for name in names:

@@ -5,7 +5,7 @@ from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from downwind.authoring.lazy import Lazy
+from downwind.authoring.lazy import Lazy, nested_fields
 from downwind.core.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Renderer:
             return value
         if isinstance(value, Lazy):
             return value.resolve(context)
-        if kind is str:
+        if isinstance(value, str):
             if templated and (
                 "{" in value or self._renders_all or (extensions and value.endswith(tuple(extensions)))
             ):
@@ -74,7 +74,9 @@ class Renderer:
             value = copy(value)
             for key, item in list(value.items()):
                 value[key] = render(item)
-        elif isinstance(fields := getattr(type(value), "template_fields", None), list | tuple):
+        elif isinstance(value, list):
+            return list(map(render, value))
+        elif fields := nested_fields(value):
             value = copy(value)
             for name in fields:
                 setattr(value, name, render(getattr(value, name)))

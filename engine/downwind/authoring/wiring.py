@@ -1,7 +1,7 @@
 """Ways to say that one task comes before another."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from downwind.core.errors import DagError
@@ -24,6 +24,13 @@ class Wirable:
     def leaves(self) -> Sequence["BaseOperator"]:
         """Where edges that go out start."""
         raise NotImplementedError
+
+    def pass_through(self, parents: Sequence["BaseOperator"]) -> None:
+        """Called instead of adding edges when it has no roots, as an empty group has not."""
+
+    def labelled_ids(self, ends: Sequence["BaseOperator"]) -> list[str]:
+        """Where a label on its edges, which touch these tasks, is shown."""
+        return [task.task_id for task in ends]
 
     def set_downstream(
         self, others: "Wirable | Sequence[Wirable]", edge_modifier: "Label | None" = None
@@ -89,7 +96,12 @@ def _connect(upstreams: object, downstreams: object, label: Label | None = None)
                 parents, children = upstream.leaves, downstream.roots
                 for parent in parents:
                     for child in children:
-                        parent.add_edge(child, label.label if label else None)
+                        parent.add_edge(child)
+                if not children:
+                    downstream.pass_through(parents)
+                elif label and parents:
+                    for edge in product(upstream.labelled_ids(parents), downstream.labelled_ids(children)):
+                        children[0].dag.edge_labels[edge] = label.label
 
 
 def chain(*steps: "Wirable | Sequence[Wirable]") -> None:

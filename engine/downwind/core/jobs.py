@@ -5,6 +5,7 @@ from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
 
+from downwind.core.lookups import Lookup
 from downwind.core.outcomes import Wait, Wake
 from downwind.core.records import RunInfo
 
@@ -76,6 +77,9 @@ class Channel(Protocol):
 
     async def prefetch(self, task_id: str, key: str) -> None:
         """Load an XCom so that pulling it will not block."""
+
+    def look_up(self, lookup: Lookup) -> list[tuple[Any, ...]]:
+        """Read what is committed about any run. It blocks, as a pull from the store does."""
 
     def variable(self, key: str) -> str | None: ...
 

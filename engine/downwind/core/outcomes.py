@@ -11,10 +11,13 @@ class Succeeded(Struct, tag=True, gc=False):
     """The result's length, if a task could be mapped over it."""
     skips: tuple[str, ...] = ()
     """The tasks that it rules out, as a branch or a short circuit."""
+    label: str = ""
+    """What `map_index_template` calls this instance."""
 
 
 class Skipped(Struct, tag=True):
     reason: str = ""
+    label: str = ""
 
 
 class Failed(Struct, tag=True):
@@ -25,6 +28,7 @@ class Failed(Struct, tag=True):
     cause: Literal["error", "timeout", "interrupted", "stopped"] = "error"
     exception: Any = None
     """The executor's own, never stored: it comes back with the callbacks of this failure."""
+    label: str = ""
 
 
 class Wait(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):

@@ -71,6 +71,9 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Every setup, direct or not, that must succeed before it starts."""
 
     executor: str = "loop"
+    queue: str = ""
+    executor_config: dict[str, Any] = {}
+    """With `queue`, for the executor to interpret. It is plain JSON."""
     pool: str = DEFAULT_POOL
     pool_slots: int = 1
     priority: int = 1

@@ -44,6 +44,8 @@ class Details(Struct, frozen=True, omit_defaults=True, gc=False):
     """The length of its result or, for the head of a mapped task, how many members it has."""
     skips: tuple[str, ...] = ()
     has_xcoms: bool = False
+    label: str = ""
+    """What `map_index_template` calls it."""
     generation: int = 0
     """Changes with every clear."""
     free_tries: int = 0

@@ -74,6 +74,8 @@ class Tries:
         else:
             if instance.details.crashes:
                 self._journal.amend(instance, crashes=0, strikes=0)
+            if instance.map_index >= 0 and not isinstance(outcome, Deferred) and outcome.label:
+                self._journal.amend(instance, label=outcome.label)
             self.conclude(instance, outcome)
         if instance.limits:
             self._dispatcher.release_limits(instance, waiting=instance.details.wait is not None)

@@ -10,12 +10,14 @@ from msgspec.structs import replace
 
 from downwind.core.errors import TaskError
 from downwind.core.jobs import Job
+from downwind.core.lookups import Lookup
 from downwind.core.outcomes import Failed, Outcome, Skipped
 from downwind.core.plan import RETURN_KEY
 from downwind.core.records import Instance, Run
 from downwind.runtime.calls import TaskClient
 from downwind.runtime.command import Command
 from downwind.runtime.logs import TryLog, log_key
+from downwind.runtime.lookups import query_for
 from downwind.runtime.settings import SetSetting
 from downwind.runtime.xcoms import Pinned, members_of
 
@@ -110,6 +112,9 @@ class Attempt:
                 # Each of N mapped readers fetching all N values would be quadratic. Nearly always it
                 # wants the one at its own index, and any other is still there to pull.
                 await self._prefetch([member], key)
+
+    def look_up(self, lookup: Lookup) -> list[tuple[Any, ...]]:
+        return self._leader.store.read_now(query_for(lookup))
 
     def variable(self, key: str) -> str | None:
         return self._leader.settings.get("variable", key)

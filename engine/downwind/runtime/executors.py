@@ -4,7 +4,7 @@ from collections.abc import Awaitable
 from functools import partial
 from typing import Protocol
 
-from downwind.authoring.execution import run_job, run_job_blocking
+from downwind.authoring.execution import run_job, run_job_blocking, run_killable_job
 from downwind.core.errors import DagError
 from downwind.core.jobs import Channel, Job
 from downwind.core.outcomes import Outcome
@@ -38,6 +38,9 @@ class LoopExecutor:
 class ThreadExecutor(LoopExecutor):
     def run(self, job: Job, source: DagSource, channel: Channel) -> Awaitable[Outcome]:
         assert source.dag is not None
+        task = source.dag.task_dict.get(job.task_id)
+        if task and task.can_be_killed:
+            return run_killable_job(source.dag, job, channel)
         return channel.in_thread(partial(run_job_blocking, source.dag, job, channel))
 
 

@@ -39,6 +39,8 @@ class TaskReport(dict[str, Any]):
 
     task_id: str
     map_index: int
+    label: str | None
+    """What its `map_index_template` gave."""
     state: TaskState
     tries: int
     xcoms: dict[str, Any]
@@ -122,6 +124,7 @@ def _task_report(row: Row, xcoms: dict[str, Any]) -> TaskReport:
     return TaskReport(
         task_id=task_id,
         map_index=map_index,
+        label=details.label or None,
         state=state,
         tries=try_number,
         xcoms=xcoms,

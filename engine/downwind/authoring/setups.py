@@ -1,0 +1,53 @@
+"""`with setup() >> teardown():` puts the tasks of a block between the two."""
+
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from downwind.authoring.wiring import Wirable
+from downwind.core.errors import DagError
+
+if TYPE_CHECKING:
+    from downwind.authoring.operator import BaseOperator
+
+open_blocks: ContextVar[tuple["SetupBlock", ...]] = ContextVar("downwind_setups", default=())
+
+
+class SetupBlock:
+    def __init__(self, task: "BaseOperator") -> None:
+        if not (task.is_setup or task.is_teardown):
+            raise DagError(
+                f"Task {task.task_id!r} is neither a setup nor a teardown, so `with` cannot take it."
+            )
+        self.setups = [task] if task.is_setup else _nearest(task, upstream=True)
+        self.teardowns = [task] if task.is_teardown else _nearest(task, upstream=False)
+        self.tasks: list[BaseOperator] = []
+        open_blocks.set((*open_blocks.get(), self))
+
+    def add_task(self, task: Wirable) -> None:
+        """Take in a task that was created outside the block."""
+        self.tasks += task.roots
+
+    def close(self) -> None:
+        open_blocks.set(open_blocks.get()[:-1])
+        work = {task.task_id: task for task in self.tasks if not (task.is_setup or task.is_teardown)}
+        for task in work.values():
+            if work.keys().isdisjoint(task.upstream_task_ids):
+                task.set_upstream(self.setups)
+            if work.keys().isdisjoint(task.downstream_task_ids):
+                task.set_downstream(self.teardowns)
+        for outer in open_blocks.get()[-1:]:
+            for setup in self.setups:
+                setup.set_upstream([other for other in outer.setups if other is not setup])
+            for teardown in self.teardowns:
+                teardown.set_downstream([other for other in outer.teardowns if other is not teardown])
+
+
+def _nearest(task: "BaseOperator", *, upstream: bool) -> list["BaseOperator"]:
+    """The closest setups before a task, or the closest teardowns after it."""
+    level, seen = {task}, {task}
+    while level:
+        level = {other for t in level for other in t.get_direct_relatives(upstream)} - seen
+        if found := [other for other in level if (other.is_setup if upstream else other.is_teardown)]:
+            return found
+        seen |= level
+    return []
