@@ -2,6 +2,13 @@
 
 from downwind.authoring.context import Context, DagRun, TaskInstance
 from downwind.authoring.dag import DAG
+from downwind.authoring.deadlines import (
+    AsyncCallback,
+    DeadlineAlert,
+    DeadlineReference,
+    SlaMiss,
+    SyncCallback,
+)
 from downwind.authoring.decorators import Task, dag, setup, task, task_group, teardown
 from downwind.authoring.deferral import (
     AirflowRescheduleException,
@@ -12,6 +19,7 @@ from downwind.authoring.deferral import (
     TaskSuccessEvent,
     TriggerEvent,
 )
+from downwind.authoring.events import AssetEvent
 from downwind.authoring.exceptions import (
     AirflowException,
     AirflowFailException,
@@ -23,6 +31,7 @@ from downwind.authoring.exceptions import (
 )
 from downwind.authoring.groups import TaskGroup
 from downwind.authoring.lazy import XComArg, literal
+from downwind.authoring.notices import BaseNotifier
 from downwind.authoring.operator import BaseOperator, EmptyOperator
 from downwind.authoring.output import TaskLogHandler, mask_secret
 from downwind.authoring.params import Param
@@ -56,6 +65,19 @@ from downwind.runtime.engine import Engine
 from downwind.runtime.monitor import Stats
 from downwind.runtime.reports import RunReport, TaskReport, Try
 from downwind.runtime.wait_calls import Waiting
+from downwind.schedules.assets import Asset, AssetAlias, AssetAll, AssetAny, AssetOrTimeSchedule
+from downwind.schedules.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
+from downwind.schedules.timetables import (
+    ContinuousTimetable,
+    CronDataIntervalTimetable,
+    CronTriggerTimetable,
+    DeltaDataIntervalTimetable,
+    DeltaTriggerTimetable,
+    EventsTimetable,
+    MultipleCronTriggerTimetable,
+    NullTimetable,
+    OnceTimetable,
+)
 
 __all__ = [
     "DAG",
@@ -65,7 +87,15 @@ __all__ = [
     "AirflowSensorTimeout",
     "AirflowSkipException",
     "AirflowTaskTimeout",
+    "Asset",
+    "AssetAlias",
+    "AssetAll",
+    "AssetAny",
+    "AssetEvent",
+    "AssetOrTimeSchedule",
+    "AsyncCallback",
     "BaseBranchOperator",
+    "BaseNotifier",
     "BaseOperator",
     "BaseSensorOperator",
     "BaseTrigger",
@@ -73,16 +103,29 @@ __all__ = [
     "Conflict",
     "Connection",
     "Context",
+    "ContinuousTimetable",
+    "CronDataIntervalTimetable",
+    "CronTriggerTimetable",
     "DagError",
     "DagFolder",
     "DagRun",
+    "DagRunInfo",
+    "DataInterval",
+    "DeadlineAlert",
+    "DeadlineReference",
+    "DeltaDataIntervalTimetable",
+    "DeltaTriggerTimetable",
     "DownwindError",
     "EmptyOperator",
     "Engine",
     "EngineStopped",
+    "EventsTimetable",
     "InvalidInput",
     "Label",
+    "MultipleCronTriggerTimetable",
     "NotFound",
+    "NullTimetable",
+    "OnceTimetable",
     "Param",
     "ParamValidationError",
     "PokeReturnValue",
@@ -92,8 +135,10 @@ __all__ = [
     "RunReport",
     "RunState",
     "ShortCircuitOperator",
+    "SlaMiss",
     "Stats",
     "StoreError",
+    "SyncCallback",
     "Task",
     "TaskDeferralError",
     "TaskDeferralTimeout",
@@ -107,6 +152,8 @@ __all__ = [
     "TaskSkippedEvent",
     "TaskState",
     "TaskSuccessEvent",
+    "TimeRestriction",
+    "Timetable",
     "TriggerEvent",
     "TriggerRule",
     "Try",

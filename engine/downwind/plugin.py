@@ -25,6 +25,7 @@ from downwind.runtime.monitor import CountResponses
 from downwind.runtime.signals import SIGNAL, GetSignal, check_key
 from downwind.runtime.waits import AskWatcher
 from downwind.runtime.watcher import Waiter, Watcher, WatchHost
+from downwind.schedules.asking import Slot, TimetableQuestion, answer_timetable
 from downwind.store import codec
 from downwind.store.protocol import Store
 
@@ -55,17 +56,20 @@ __all__ = [
     "Outcome",
     "Parent",
     "Skipped",
+    "Slot",
     "Spreader",
     "StartChild",
     "Store",
     "Succeeded",
     "Suspend",
+    "TimetableQuestion",
     "Trigger",
     "Wait",
     "Waiter",
     "Wake",
     "WatchHost",
     "Watcher",
+    "answer_timetable",
     "caller_of",
     "capture_logging",
     "capture_printing",

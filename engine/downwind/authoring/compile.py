@@ -5,10 +5,12 @@ from graphlib import CycleError, TopologicalSorter
 
 from downwind.authoring.dag import DAG
 from downwind.authoring.dates import to_seconds
+from downwind.authoring.notices import MISSED, mails_on
 from downwind.authoring.operator import BaseOperator
 from downwind.authoring.params import param_specs
 from downwind.core.errors import DagError
 from downwind.core.plan import GroupSpec, Plan, TaskSpec
+from downwind.core.schedule import ScheduleSpec
 from downwind.core.states import TriggerRule, WeightRule
 
 _FAIL_FAST_RULES = (TriggerRule.ALL_SUCCESS, TriggerRule.ALL_DONE_SETUP_SUCCESS)
@@ -18,7 +20,9 @@ def compile_dag(dag: DAG) -> Plan:
     dag.prepare()
     for task in dag.tasks:
         _recheck(task)
+    dag.read_schedule()
     tasks = _in_order(dag)
+    schedule, deadlines = dag.schedule_spec(tasks), dag.deadline_specs(tasks)
     priorities = _priorities(tasks)
     setups = _setups(tasks)
     params = param_specs(dag.params, f"DAG {dag.dag_id!r}")
@@ -26,16 +30,26 @@ def compile_dag(dag: DAG) -> Plan:
         if task.params:
             own = param_specs(task.params, f"task {task.task_id!r}", task.task_id)
             params += [spec for spec in own if spec.schema or spec.default is None]
+    required = [param.name for param in params if param.default is None]
+    if required and (schedule.timetable or schedule.assets):
+        raise DagError(
+            f"DAG {dag.dag_id!r} has a schedule, and a scheduled run has no conf. "
+            f"Give the param {required[0]!r} a default."
+        )
     return Plan(
         dag_id=dag.dag_id,
-        tasks=tuple(_spec(task, priorities[task.task_id], setups.get(task.task_id, ())) for task in tasks),
+        tasks=tuple(
+            _spec(task, priorities[task.task_id], setups.get(task.task_id, ()), schedule) for task in tasks
+        ),
         params=tuple(params),
-        callbacks=_callbacks(dag, "success", "failure"),
+        callbacks=_callbacks(dag, "success", "failure") + ((MISSED,) if deadlines else ()),
         max_active_runs=dag.max_active_runs,
         max_active_tasks=None if dag.limits_tasks_per_run else dag.max_active_tasks,
         max_active_tasks_per_run=dag.max_active_tasks if dag.limits_tasks_per_run else None,
         dagrun_timeout=_seconds(dag.dagrun_timeout),
         fail_fast=dag.fail_fast,
+        schedule=schedule,
+        deadlines=deadlines,
         groups=tuple(
             GroupSpec(
                 group.group_id,
@@ -54,7 +68,7 @@ def compile_dag(dag: DAG) -> Plan:
     )
 
 
-def _spec(task: BaseOperator, priority: int, setups: Collection[str]) -> TaskSpec:
+def _spec(task: BaseOperator, priority: int, setups: Collection[str], schedule: ScheduleSpec) -> TaskSpec:
     dag = task.dag
     expansion = dag.groups[task.map_scope].expansion if task.map_scope else task.expansion
     backoff = task.retry_exponential_backoff
@@ -90,6 +104,8 @@ def _spec(task: BaseOperator, priority: int, setups: Collection[str]) -> TaskSpe
         on_interrupt=task.on_interrupt,
         patience=task.sensor_patience,
         is_marker=task.is_marker,
+        gate=dag.gate_of(task, schedule),
+        outlets=tuple(dict.fromkeys(outlet.name for outlet in task.outlets)) if task.outlets else (),
         operator=task.operator_name,
         group=task.task_group.group_id if task.task_group else "",
         display_name=task.task_display_name or "",
@@ -102,7 +118,7 @@ def _seconds(duration: object) -> float | None:
 
 
 def _callbacks(owner: object, *kinds: str) -> tuple[str, ...]:
-    return tuple([kind for kind in kinds if getattr(owner, f"on_{kind}_callback")])
+    return tuple([kind for kind in kinds if getattr(owner, f"on_{kind}_callback") or mails_on(owner, kind)])
 
 
 def _recheck(task: BaseOperator) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import NAMESPACE_URL, uuid5
 
 from downwind.authoring.dates import DATE_FORMATS, from_timestamp
+from downwind.authoring.events import OutletEvents, triggering_events
 from downwind.authoring.lazy import pull_output
 from downwind.authoring.params import NOTSET
 from downwind.authoring.settings import Connection, Variable
@@ -42,7 +43,7 @@ class DagRun:
         self.run_after = context.moment(run.run_after)
         self.data_interval_start, self.data_interval_end = map(context.moment, run.interval or (None, None))
         self.start_date = context.moment(job.run_started)
-        has_ended = not job.task_id and job.ended
+        has_ended = not job.task_id and job.callback in _STATE_FOR_CALLBACK
         self.end_date = context.moment(job.ended) if has_ended else None
         self.state = RunState(_STATE_FOR_CALLBACK[job.callback]) if has_ended else RunState.RUNNING
 
@@ -262,6 +263,8 @@ class Context(MutableMapping[str, Any]):
             "json": _Lookup(lambda key: Variable.get(key, deserialize_json=True)),
         },
         "conn": lambda _: _Lookup(Connection.get),
+        "triggering_asset_events": triggering_events,
+        "outlet_events": _of_task(OutletEvents),
         "task": _of_task(lambda context: context.operator),
         "ti": _of_task(TaskInstance),
         "task_instance": _of_task(lambda context: context["ti"]),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack
 
 from downwind.authoring import options as check
 from downwind.authoring.context import Context
@@ -13,6 +13,7 @@ from downwind.authoring.groups import TaskGroup
 from downwind.authoring.lazy import DagParam
 from downwind.authoring.options import Check, Duration, Hooks
 from downwind.authoring.params import NOTSET, Params
+from downwind.authoring.scheduling import SCHEDULE_CHECKS, Scheduled, ScheduleOptions
 from downwind.authoring.scope import declared_dags
 from downwind.authoring.templates import Renderer
 from downwind.core.errors import DagError, NotFound, suggest
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from downwind.authoring.operator import BaseOperator
 
 
-class DagOptions(TypedDict, total=False):
+class DagOptions(ScheduleOptions, total=False):
     default_args: Mapping[str, Any] | None
     params: Mapping[str, Any] | None
 
@@ -59,6 +60,7 @@ def _dictionary(value: Any) -> dict[str, Any]:
 
 
 DAG_CHECKS: dict[str, Check] = {
+    **SCHEDULE_CHECKS,
     "params": lambda value: Params(_dictionary(value)),
     "max_active_runs": check.optional(check.whole(1)),
     "max_active_tasks": check.optional(check.whole(1)),
@@ -75,7 +77,7 @@ DAG_CHECKS: dict[str, Check] = {
 }
 
 
-class DAG:
+class DAG(Scheduled):
     """A set of tasks and the order in which they run. Use it in a `with` block, or pass it as `dag=`."""
 
     argument_checks: ClassVar[Mapping[str, Check]] = DAG_CHECKS
@@ -110,6 +112,7 @@ class DAG:
         for name, value in options.items():
             setattr(self, name, check.checked(f"DAG {dag_id!r}", name, value, self.argument_checks))
         self.params.update(self.default_args.pop("params", None) or {})
+        self.read_schedule()
         self.fileloc = _calling_file()
         self.task_dict: dict[str, BaseOperator] = {}
         self.groups: dict[str, TaskGroup] = {}

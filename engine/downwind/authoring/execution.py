@@ -18,6 +18,7 @@ from downwind.authoring.exceptions import (
     Suspend,
     TaskDeferralTimeout,
 )
+from downwind.authoring.notices import callbacks_for
 from downwind.authoring.operator import BaseOperator
 from downwind.authoring.options import as_list
 from downwind.authoring.python import is_async_callable
@@ -127,8 +128,9 @@ _NO_POST_EXECUTE = BaseOperator.post_execute
 
 
 def _success(task: BaseOperator, context: Context, value: Any) -> Succeeded:
+    events = context["outlet_events"].encoded() if task.outlets else None
     if value is None or not task.do_xcom_push:
-        return Succeeded("", None, context.skips)
+        return Succeeded("", None, context.skips, events)
     value = context.storable(value)
     result = codec.encode(value, "The task's result")
     if task.multiple_outputs:
@@ -139,7 +141,7 @@ def _success(task: BaseOperator, context: Context, value: Any) -> Succeeded:
             )
         for key, item in value.items():
             context["ti"].xcom_push(key, item)
-    return Succeeded(result, codec.mappable_size(value), context.skips)
+    return Succeeded(result, codec.mappable_size(value), context.skips, events)
 
 
 def _labelled(outcome: Succeeded | Skipped | Failed, context: Context) -> Outcome:
@@ -208,7 +210,7 @@ async def _call_back(context: Context, blocking: bool) -> Outcome:
             context["exception"] = job.memo if isinstance(job.memo, BaseException) else kind(job.reason)
     context["reason"] = job.reason
     outcome: Outcome = Succeeded()
-    for callback in as_list(getattr(owner, f"on_{job.callback}_callback")):
+    for callback in callbacks_for(context, owner):
         try:
             await _call(callback, context, channel=context.channel, blocking=blocking)
         except (Exception, SystemExit) as error:

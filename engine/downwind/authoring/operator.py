@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import wraps
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Self, Unpack
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from downwind.authoring.dag import DAG
     from downwind.authoring.expansion import Expansion
     from downwind.authoring.mapped import OperatorPartial
+    from downwind.schedules.assets import Asset
 
 PLACEMENT = ("dag", "task_group", "default_args", "params")
 _HOOK_ATTRIBUTES = {"pre_execute": "pre_execute_hook", "post_execute": "post_execute_hook"}
@@ -62,6 +63,15 @@ class BaseOperator(Wirable):
     max_retry_delay: timedelta | None = None
     execution_timeout: timedelta | None = None
     on_interrupt: Literal["retry", "fail"] = "retry"
+    start_date: datetime | None = None
+    end_date: datetime | None = None
+    depends_on_past = False
+    wait_for_downstream = False
+    outlets: "Sequence[Asset]" = ()
+    sla: timedelta | None = None
+    email: str | Sequence[str] | None = None
+    email_on_failure = True
+    email_on_retry = True
     executor: str | None = None
     executor_config: Mapping[str, Any] | None = None
     queue: str | None = None
@@ -357,6 +367,7 @@ class EmptyOperator(BaseOperator):
             self.on_success_callback,
             self.pre_execute_hook,
             self.post_execute_hook,
+            self.outlets,
         )
         return not overridden and not any(hooks)
 

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from datetime import timedelta
+from datetime import date, datetime, time, timedelta
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from downwind.authoring.dates import to_seconds
 from downwind.core.errors import DagError, suggest
 from downwind.core.states import TriggerRule, WeightRule
+from downwind.schedules.assets import Asset
 
 if TYPE_CHECKING:
     from downwind.authoring.dag import DAG
@@ -34,6 +35,16 @@ class TaskOptions(TypedDict, total=False):
     max_retry_delay: Duration | None
     execution_timeout: Duration | None
     on_interrupt: Literal["retry", "fail"]
+
+    start_date: datetime | date | None
+    end_date: datetime | date | None
+    depends_on_past: bool
+    wait_for_downstream: bool
+    outlets: Asset | Sequence[Asset] | None
+    sla: Duration | None
+    email: str | Sequence[str] | None
+    email_on_failure: bool
+    email_on_retry: bool
 
     executor: str | None
     executor_config: Mapping[str, Any] | None
@@ -100,6 +111,23 @@ def duration(value: Any) -> timedelta:
     return timedelta(seconds=to_seconds(value))
 
 
+def moment(value: Any) -> datetime:
+    """A date stands for its midnight."""
+    if not isinstance(value, date):
+        raise ValueError("a datetime, such as datetime(2024, 3, 15)")
+    return value if isinstance(value, datetime) else datetime.combine(value, time())
+
+
+def _outlets(value: Any) -> list[Asset]:
+    return list(map(of_type(Asset, "a list of Assets"), as_list(value)))
+
+
+def _addresses(value: Any) -> Any:
+    if not all(isinstance(address, str) for address in as_list(value)):
+        raise ValueError("an address or a list of them")
+    return value
+
+
 def hooks(value: Any) -> Any:
     if not all(map(callable, as_list(value))):
         raise ValueError("a function or a list of functions")
@@ -134,6 +162,12 @@ TASK_CHECKS: dict[str, Check] = {
     "max_retry_delay": optional(duration),
     "execution_timeout": optional(duration),
     "on_interrupt": one_of(("retry", "fail")),
+    "start_date": optional(moment),
+    "end_date": optional(moment),
+    **dict.fromkeys(("depends_on_past", "wait_for_downstream", "email_on_failure", "email_on_retry"), flag),
+    "outlets": _outlets,
+    "sla": optional(duration),
+    "email": _addresses,
     "executor": optional(text),
     "executor_config": optional(_json_object),
     "queue": optional(text),

@@ -109,7 +109,7 @@ class Flow:
             return
         if verdict is not SCHEDULED:
             self.finish(instance, verdict)
-        elif node.spec.gated and not seen & ALLOWED:
+        elif node.spec.gate and not seen & ALLOWED:
             if not seen & ASKED:
                 instance.seen |= ASKED
                 self._journal.changes.asking.append(instance)

@@ -44,6 +44,9 @@ class Job(Struct, gc=False):
     reason: str = ""
     ended: float = 0.0
 
+    events: str = ""
+    """The asset events that the run consumed."""
+
 
 class Channel(Protocol):
     """A job's way back to the engine. The plain methods may be called from any thread."""

@@ -32,6 +32,8 @@ class Changes(Struct):
     waits: list[tuple[Instance, Wait]] = []
     ended_waits: list[tuple[Instance, Wait, bool]] = []
     """With whether the wait was called off, as by a clear, rather than run to its end."""
+    emitted: list[tuple[Instance, str, str]] = []
+    """Asset events, each with its asset and its payload."""
     asking: list[Instance] = []
     """Gated instances that wait for `Machine.allow`."""
     failures: list[tuple[Instance, int, Failed, bool]] = []

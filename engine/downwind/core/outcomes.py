@@ -11,6 +11,8 @@ class Succeeded(Struct, tag=True, gc=False):
     """The result's length, if a task could be mapped over it."""
     skips: tuple[str, ...] = ()
     """The tasks that it rules out, as a branch or a short circuit."""
+    events: tuple[tuple[str, str], ...] | None = None
+    """The assets and payloads of the events that it emits, if the task chose them."""
     label: str = ""
     """What `map_index_template` calls this instance."""
 

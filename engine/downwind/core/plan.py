@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from downwind.core.schedule import NO_SCHEDULE, DeadlineSpec, Gate, ScheduleSpec
 from downwind.core.states import TriggerRule
 
 DEFAULT_POOL = "default_pool"
@@ -92,8 +93,10 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     is_marker: bool = False
     """Clearing it clears a task of another DAG."""
 
-    gated: bool = False
+    gate: Gate | None = None
     """Once its trigger rule is met, it still needs the runtime's consent (see `Machine.allow`)."""
+    outlets: tuple[str, ...] = ()
+    """The assets that get an event when it succeeds, unless its outcome lists other events."""
 
     operator: str = ""
     group: str = ""
@@ -131,6 +134,9 @@ class Plan(Struct, frozen=True, omit_defaults=True, kw_only=True):
     max_active_tasks_per_run: int | None = None
     dagrun_timeout: float | None = None
     fail_fast: bool = False
+
+    schedule: ScheduleSpec = NO_SCHEDULE
+    deadlines: tuple[DeadlineSpec, ...] = ()
 
     groups: tuple[GroupSpec, ...] = ()
     edge_labels: tuple[tuple[str, str, str], ...] = ()

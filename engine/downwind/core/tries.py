@@ -94,6 +94,8 @@ class Tries:
             if outcome.size is not None or outcome.skips:
                 self._journal.amend(instance, size=outcome.size, skips=outcome.skips)
             self._flow.finish(instance, SUCCESS)
+            if instance.node.spec.outlets:
+                self._emit(instance, outcome)
             if instance.node.spec.callbacks:
                 self.call_back(instance.run, instance, "success")
         elif type(outcome) is Deferred:
@@ -260,6 +262,11 @@ class Tries:
             self._dispatcher.enqueue(callback.instance)
         self._journal.changes.called_back.append(callback)
         self._journal.changes.closing.append(callback.run)
+
+    def _emit(self, instance: Instance, outcome: Succeeded) -> None:
+        plain = [(asset, "") for asset in instance.node.spec.outlets]
+        events = plain if outcome.events is None else outcome.events
+        self._journal.changes.emitted += [(instance, *event) for event in events]
 
     def _end_wait_by_time(self, instance: Instance, wait: Wait) -> None:
         # Judged by which time came first, not by the clock: both may have passed during a restart.

@@ -1,13 +1,12 @@
 """Imports native DAG files into this process, off the event loop."""
 
 import asyncio
-import ctypes
 import sys
-import threading
 import traceback
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack
 from contextvars import Context
+from functools import partial
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
@@ -15,6 +14,7 @@ from types import FrameType
 
 from downwind.authoring.dag import DAG
 from downwind.authoring.scope import declared_dags
+from downwind.loading.daemon import DaemonCall
 from downwind.loading.modules import FolderModules
 from downwind.loading.protocol import LoadedFile
 from downwind.loading.source import DagFile, DagSource
@@ -62,32 +62,16 @@ class NativeLoader:
         self._turn = asyncio.Lock()
 
     async def load(self, file: DagFile, modules: FolderModules) -> LoadedFile:
-        loop = asyncio.get_running_loop()
-        done: asyncio.Future[LoadedFile] = loop.create_future()
-
-        def work() -> None:
-            with suppress(_Abandoned, RuntimeError):  # the loop may have closed meanwhile
-                loop.call_soon_threadsafe(done.set_result, _load(file, modules))
-
-        # A daemon of its own, so that a file that never returns holds up neither a pool nor the exit.
-        thread = threading.Thread(target=work, name="downwind-import", daemon=True)
-        try:
+        with ExitStack() as stack:
             async with self._turn:
-                thread.start()
-                deadline = loop.time() + file.timeout_seconds
-                await asyncio.wait([done], timeout=min(_TURN_SECONDS, file.timeout_seconds))
-            if not done.done():
-                await asyncio.wait([done], timeout=deadline - loop.time())
-            return done.result() if done.done() else LoadedFile(errors=[_describe_hang(thread, file)])
-        finally:
-            if not done.done() and thread.is_alive():
-                # It takes effect at the thread's next bytecode, which ends a busy loop.
-                ident, kind = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(_Abandoned)
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, kind)
-
-
-class _Abandoned(BaseException):
-    pass
+                call = stack.enter_context(DaemonCall(partial(_load, file, modules)))
+                await asyncio.wait([call.result], timeout=min(_TURN_SECONDS, file.timeout_seconds))
+            if not call.result.done():
+                await asyncio.wait([call.result], timeout=file.timeout_seconds - _TURN_SECONDS)
+            if call.result.done():
+                return call.result.result()
+            what = f"Timeout: still importing after {file.timeout_seconds:g} s. Move slow work into a task."
+            return LoadedFile(errors=[_located(what, _places(call.stack(), file), file)])
 
 
 def _load(file: DagFile, modules: FolderModules) -> LoadedFile:
@@ -103,13 +87,6 @@ def _load(file: DagFile, modules: FolderModules) -> LoadedFile:
         return LoadedFile(errors=[describe_import_error(error, file)], imported=blamed)
     finally:
         modules.note_imports()
-
-
-def _describe_hang(thread: threading.Thread, file: DagFile) -> str:
-    frame = sys._current_frames().get(thread.ident or 0)
-    stack = list(traceback.walk_stack(frame))[::-1] if frame else []
-    what = f"Timeout: it was still importing after {file.timeout_seconds:g} s. Move slow work into a task."
-    return _located(what, _places(stack, file), file)
 
 
 def _places(frames: Iterable[tuple[FrameType, int]], file: DagFile) -> list[tuple[str, int]]:

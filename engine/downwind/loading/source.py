@@ -8,6 +8,7 @@ from msgspec import Struct
 from downwind.authoring.compile import compile_dag
 from downwind.authoring.dag import DAG
 from downwind.core.plan import Plan
+from downwind.schedules.asking import AskTimetable
 
 
 class DagFile(Struct, frozen=True):
@@ -34,6 +35,8 @@ class DagSource:
     """None for a DAG that was given as an object."""
     text: bytes = b""
     """What the file held when it was loaded. By now it may hold something broken."""
+    ask_timetable: AskTimetable | None = None
+    """How to reach a timetable of the user's own, if the code is in another process."""
     handle: Any = None
     """Its loader's own, for finding the code again."""
 
