@@ -129,6 +129,11 @@ _NO_POST_EXECUTE = BaseOperator.post_execute
 
 def _success(task: BaseOperator, context: Context, value: Any) -> Succeeded:
     events = context["outlet_events"].encoded() if task.outlets else None
+    if task.is_mapped_over and (not task.do_xcom_push or not isinstance(value, list | tuple | Mapping)):
+        raise InvalidInput(
+            f"The result of task {task.task_id!r} is mapped over, so it must return and push a list, a tuple "
+            f"or a dict, not {value!r:.80}."
+        )
     if value is None or not task.do_xcom_push:
         return Succeeded("", None, context.skips, events)
     value = context.storable(value)

@@ -175,6 +175,7 @@ class TaskOutput(XComArg[R]):
                 f"Only a task's whole result can be mapped over, not XCom {self.key!r} of "
                 f"{self.operator.task_id!r}. Add a task that returns that list."
             )
+        self.operator.is_mapped_over = not self.operator.is_mapped
         return Length("result", task_id=self.operator.task_id)
 
     def item(self, context: "Context", index: int) -> Any:

@@ -103,6 +103,8 @@ class BaseOperator(Wirable):
     """It may skip tasks downstream."""
     is_marker = False
     """Clearing it clears the task of another DAG that its `marked_task` method names."""
+    is_mapped_over = False
+    """Its result decides how many instances another task has."""
     expansion: "Expansion | None" = None
     map_scope = ""
     """The id of the mapped group that it is in."""

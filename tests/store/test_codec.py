@@ -1,0 +1,134 @@
+import math
+import sys
+from collections import Counter, OrderedDict, defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import IntEnum
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import pydantic
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from downwind import UnstorableValue
+from downwind.store import codec
+
+text = st.text(st.characters(), max_size=5) | st.just("$dw") | st.just("\udcff")
+keys = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | text
+    | st.binary(max_size=5)
+    | st.uuids()
+    | st.dates()
+    | st.timedeltas(),
+    lambda inner: st.tuples(inner, inner),
+    max_leaves=3,
+)
+values = st.recursive(
+    keys | st.floats() | st.decimals() | st.times() | st.datetimes(timezones=st.none() | st.timezones()),
+    lambda inner: st.lists(inner, max_size=3) | st.tuples(inner) | st.dictionaries(keys, inner, max_size=3),
+    max_leaves=10,
+)
+
+
+@given(values)
+def test_a_value_comes_back_as_it_went_in(value):
+    assert repr(codec.decode(codec.encode(value))) == repr(value)
+
+
+@given(st.lists(values, max_size=3) | st.dictionaries(keys, values, max_size=3) | st.tuples(values, values))
+def test_splitting_gives_the_items(value):
+    items = list(value.items() if isinstance(value, dict) else value)
+    assert repr([codec.decode(item) for item in codec.split(codec.encode(value))]) == repr(items)
+
+
+class Size(IntEnum):
+    SMALL = 1
+
+
+class Point(NamedTuple):
+    x: int
+    y: int
+
+
+@dataclass
+class Parcel:
+    grams: int
+    places: list[Point] = field(default_factory=list)
+
+    def __post_init__(self):
+        self.grams += 10  # packaging, which must be added only once
+
+
+class Order(pydantic.BaseModel, extra="allow"):
+    parcel: Parcel
+    size: Size = Size.SMALL
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {1, 2},
+        frozenset({(1, 2)}),
+        Counter("aab"),
+        OrderedDict(b=1, a=2),
+        bytearray(b"\0"),
+        -(10**5000),
+        datetime(2024, 10, 27, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Paris")),
+        Order(parcel=Parcel(5, [Point(1, 2)]), note="extra"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_richer_types_keep_their_type(value):
+    back = codec.decode(codec.encode(value))
+    assert (back, type(back)) == (value, type(value))
+
+
+def test_values_are_shown_as_ordinary_json():
+    value = {1: (Size.SMALL, Parcel(5), math.nan, datetime(2024, 1, 1))}
+    assert codec.to_plain(codec.encode(value)) == {
+        "1": [1, {"grams": 15, "places": []}, "nan", "2024-01-01T00:00:00"]
+    }
+
+
+def looped():
+    value = []
+    value.append(value)
+    return value
+
+
+def doubled(times):
+    value = [0]
+    for _ in range(times):
+        value = [value, value] * 200
+    return value
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: {"rows": [1, object()]}, r"type object at \['rows'\]\[1\]"),
+        (lambda: defaultdict(list), "type defaultdict"),
+        (looped, "contains itself"),
+        (lambda: "x" * (codec.MAX_BYTES + 1), "16 MiB"),
+    ],
+)
+def test_what_cannot_be_stored_is_named(make, message):
+    with pytest.raises(UnstorableValue, match=message):
+        codec.encode(make())
+
+
+def test_a_huge_value_is_refused_without_being_walked():
+    with pytest.raises(UnstorableValue, match="size limit"):
+        codec.encode(doubled(20), limit=10_000)
+
+
+@pytest.mark.parametrize("name", ["this:Thing", "subprocess:Popen"])
+def test_decoding_imports_nothing_and_builds_only_plain_records(name):
+    with pytest.raises(UnstorableValue, match="not loaded"):
+        codec.decode(f'{{"$dw":["dataclass","{name}",{{}}]}}')
+    assert "this" not in sys.modules
