@@ -45,7 +45,7 @@ def settle(value: Any) -> Any:
     if not isawaitable(value) or is_on_loop():
         return value
     context = running.get()
-    return context.channel.block_on(value) if context else asyncio.run(_awaited(value))
+    return context.channel.block_on(value) if context else asyncio.run(awaited(value))
 
 
 def then(value: Any, step: Callable[[Any], Any]) -> Any:
@@ -59,5 +59,5 @@ async def _then(value: Awaitable[Any], step: Callable[[Any], Any]) -> Any:
     return await result if isawaitable(result) else result
 
 
-async def _awaited(value: Awaitable[T]) -> T:
+async def awaited(value: Awaitable[T]) -> T:
     return await value

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -16,9 +16,13 @@ _MISSING: Any = object()
 _ENVIRONMENT_WORDS = {"variable": "VAR", "connection": "CONN"}
 
 
-def from_environment(kind: str, name: str) -> str | None:
+def from_environment(kind: str, name: str, environment: Mapping[str, str] = os.environ) -> str | None:
     suffix = f"_{_ENVIRONMENT_WORDS[kind]}_{name.upper()}"
-    return os.environ.get(f"DOWNWIND{suffix}", os.environ.get(f"AIRFLOW{suffix}"))
+    return environment.get(f"DOWNWIND{suffix}", environment.get(f"AIRFLOW{suffix}"))
+
+
+outside_tasks: Callable[[str, str], str | None] = from_environment
+"""How code that is in no task looks a setting up. A worker process, which has one engine, asks that."""
 
 
 def all_from_environment(kind: str) -> dict[str, str]:
@@ -54,14 +58,15 @@ def _not_found(kind: str, name: str) -> NotFound:
 
 
 class Variable:
-    """Outside a task, as while a DAG file is imported, only the environment's variables are known."""
+    """Outside a task, as while a DAG file is imported, the engine's process knows only the
+    environment's variables."""
 
     @staticmethod
     def get(
         key: str, default: Any = _MISSING, deserialize_json: bool = False, *, default_var: Any = _MISSING
     ) -> Any:
         context = running.get()
-        text = context.channel.variable(key) if context else from_environment("variable", key)
+        text = context.channel.variable(key) if context else outside_tasks("variable", key)
         if text is None:
             if default is _MISSING and default_var is _MISSING:
                 raise _not_found("variable", key)
@@ -108,7 +113,7 @@ class Connection:
     @classmethod
     def get(cls, conn_id: str) -> "Connection":
         context = running.get()
-        text = context.channel.connection(conn_id) if context else from_environment("connection", conn_id)
+        text = context.channel.connection(conn_id) if context else outside_tasks("connection", conn_id)
         if text is None:
             raise _not_found("connection", conn_id)
         return cls.parse(conn_id, text)

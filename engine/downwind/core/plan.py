@@ -13,6 +13,8 @@ from downwind.core.schedule import NO_SCHEDULE, DeadlineSpec, Gate, ScheduleSpec
 from downwind.core.states import TriggerRule
 
 DEFAULT_POOL = "default_pool"
+IN_PROCESS = ("loop", "thread")
+"""The executors that run code in the engine's own process."""
 RETURN_KEY = "return_value"
 MAX_MAP_LENGTH = 5_000_000
 

@@ -7,12 +7,12 @@ alone in the field gets a strike, and the last strike fails it.
 """
 
 from downwind.core.journal import Journal
+from downwind.core.plan import IN_PROCESS
 from downwind.core.records import Instance
 
 _CRASHES_TO_SUSPECT = 2
 _SHARE_ON_PROBATION = 8
 MAX_STRIKES = 4
-_IN_PROCESS = ("loop", "thread")
 
 
 def is_suspect(instance: Instance) -> bool:
@@ -26,7 +26,7 @@ def probation_seconds(instance: Instance) -> float:
 
 def blame(journal: Journal, cut_off: list[Instance]) -> int:
     """Count a crash against the tries that it cut off. Returns how many may now be on probation."""
-    field = [instance for instance in cut_off if instance.node.spec.executor in _IN_PROCESS]
+    field = [instance for instance in cut_off if instance.node.spec.executor in IN_PROCESS]
     field = [instance for instance in field if instance.details.on_probation] or field
     for instance in field:
         journal.amend(instance, crashes=instance.details.crashes + 1, on_probation=False)

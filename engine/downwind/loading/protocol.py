@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from downwind.loading.source import DagFile, DagSource
+
+if TYPE_CHECKING:
+    from downwind.runtime.workers.pool import WorkerPool
 
 ENTRY_POINTS = "downwind.loaders"
 """Each names a callable that takes `LoaderOptions` and gives a `Loader`."""
@@ -17,6 +20,8 @@ class LoaderOptions:
     airflow_version: AirflowVersion | None = None
     setting: Callable[[Literal["variable", "connection"], str], str | None] = lambda kind, name: None
     """Looks up one of the engine's variables or connections."""
+    workers: "Callable[[], WorkerPool] | None" = None
+    """Gives the engine's worker processes, for a `WorkerLoader`. None if no engine runs."""
 
 
 @dataclass(frozen=True)

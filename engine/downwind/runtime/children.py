@@ -23,7 +23,8 @@ exec 9<&0 </dev/null
 exec "$@" 9<&-
 """
 
-_tethers: set[int] = set()
+tethers: set[int] = set()
+"""Descriptors whose closing tells a child that this process has gone."""
 
 
 @asynccontextmanager
@@ -35,7 +36,7 @@ async def child_process(
     It has no standard input, and its standard error goes with its output unless `stderr` is given.
     """
     child_end, own_end = os.pipe()
-    _tethers.add(own_end)
+    tethers.add(own_end)
     try:
         try:
             process = await anyio.open_process(
@@ -55,31 +56,31 @@ async def child_process(
         finally:
             await _end_group(process)
     finally:
-        _tethers.discard(own_end)
+        tethers.discard(own_end)
         os.close(own_end)
 
 
 async def _end_group(process: ChildProcess) -> None:
     try:
         if process.returncode is None:
-            _signal_group(process, signal.SIGTERM)
+            signal_group(process.pid, signal.SIGTERM)
             with anyio.move_on_after(_GRACE_SECONDS, shield=True):
                 await process.wait()
     finally:
-        _signal_group(process, signal.SIGKILL)
+        signal_group(process.pid, signal.SIGKILL)
         with anyio.CancelScope(shield=True):
             await process.aclose()
 
 
-def _signal_group(process: ChildProcess, number: int) -> None:
+def signal_group(group: int, number: int) -> None:
     with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies
-        os.killpg(process.pid, number)
+        os.killpg(group, number)
 
 
 def _forget_in_child() -> None:
     # A forked copy of the engine would hold the pipes open.
-    while _tethers:
-        os.close(_tethers.pop())
+    while tethers:
+        os.close(tethers.pop())
 
 
 os.register_at_fork(after_in_child=_forget_in_child)

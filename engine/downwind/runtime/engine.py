@@ -40,6 +40,7 @@ class Engine(Calls):
         executors: Executors by name, beside the installed ones.
         max_coroutines: How many async bodies run at once.
         max_threads: How many blocking bodies run at once.
+        max_processes: How many bodies run at once in worker processes.
         drain_seconds: How long a shutdown waits for running tasks before it hands them back.
         synchronous: "NORMAL" skips the fsync of each commit; a power cut may then lose the last ones.
         capture_output: Give tasks' logs what they print, and what they log on loggers other than their own.
@@ -63,6 +64,7 @@ class Engine(Calls):
         executors: Mapping[str, Executor] | None = None,
         max_coroutines: int = 10_000,
         max_threads: int = 128,
+        max_processes: int = 32,
         drain_seconds: float = 5.0,
         synchronous: Durability = "FULL",
         capture_output: bool = False,
@@ -71,7 +73,12 @@ class Engine(Calls):
         logger: Any = None,
         clock: Clock | None = None,
     ) -> None:
-        for name, limit in (("max_coroutines", max_coroutines), ("max_threads", max_threads)):
+        limits = {
+            "max_coroutines": max_coroutines,
+            "max_threads": max_threads,
+            "max_processes": max_processes,
+        }
+        for name, limit in limits.items():
             if type(limit) is not int or limit < 1:
                 raise InvalidInput(f"{name} must be a whole number from 1 up, not {limit!r}.")
         if not (isinstance(drain_seconds, int | float) and drain_seconds >= 0):
@@ -91,6 +98,7 @@ class Engine(Calls):
             executors=dict(executors or {}),
             max_coroutines=max_coroutines,
             max_threads=max_threads,
+            max_processes=max_processes,
             drain_seconds=drain_seconds,
             airflow_version=airflow_version,
             clock=clock or SystemClock(),

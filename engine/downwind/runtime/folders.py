@@ -33,7 +33,9 @@ class Folders(Service):
         self._changed = asyncio.Event()
         self._applying = asyncio.Lock()
         self._added = asyncio.Event()
-        options = LoaderOptions(leader.options.airflow_version, leader.settings.get)
+        options = LoaderOptions(
+            leader.options.airflow_version, leader.settings.get, lambda: leader.launcher.workers()
+        )
         self._library = Library(options, self._changed.set)
         self._given: dict[str, DagSource] = {}
         self._from_files: set[str] = set()

@@ -21,6 +21,7 @@ from downwind.runtime.service import Batch, Service
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
+    from downwind.runtime.workers.pool import WorkerPool
 
 CALLBACK_TIMEOUT_SECONDS = 300.0
 _CALLBACKS_AT_ONCE = 64
@@ -41,6 +42,7 @@ class Launcher(Service):
         self._without_code: dict[str, list[Callback]] = {}
         self._idle = asyncio.Event()
         self._draining = self._hurried = False
+        self._workers: WorkerPool | None = None
         built_in = {
             "loop": LoopExecutor(options.max_coroutines),
             "thread": ThreadExecutor(options.max_threads),
@@ -48,12 +50,23 @@ class Launcher(Service):
         for name, executor in {**built_in, **options.executors}.items():
             self._add_executor(name, executor)
 
+    def workers(self) -> "WorkerPool":
+        """The engine's worker processes, which it begins to warm up when this is first called."""
+        if self._workers is None:
+            from downwind.runtime.workers.pool import WorkerPool
+
+            self._workers = WorkerPool(self.leader.options.max_processes)
+            self._workers.warm_up()
+        return self._workers
+
     def prepare_executors(self, plan: Plan) -> None:
         for name, task_id in {
             plan.callback_executor: "",
             **{t.executor: t.task_id for t in plan.tasks},
         }.items():
-            if name not in self.executors:
+            if name == "process" and name not in self.executors:
+                self._add_executor(name, self.workers())
+            elif name not in self.executors:
                 self._add_executor(name, find_executor(name, f"Task {task_id!r} in DAG {plan.dag_id!r}"))
 
     def code_arrived(self, dag_id: str) -> None:
@@ -107,8 +120,9 @@ class Launcher(Service):
         self._idle.set()
 
     async def stop(self) -> None:
-        for executor in self.executors.values():
-            await executor.aclose()
+        for executor in dict.fromkeys([*self.executors.values(), self._workers]):
+            if executor:
+                await executor.aclose()
 
     async def _until_idle(self) -> None:
         while not self._hurried and not self.leader.is_being_torn_down():

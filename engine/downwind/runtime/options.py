@@ -19,6 +19,7 @@ class Options:
     executors: Mapping[str, Executor]
     max_coroutines: int
     max_threads: int
+    max_processes: int
     drain_seconds: float
     clock: Clock
     stand_ins: Mapping[tuple[str, str], Executor] = field(default_factory=dict)

@@ -45,6 +45,9 @@ class Secrets:
         self._known: set[str] = set()
         self._longest_first: list[str] = []
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._known.copy())
+
     def add(self, secret: str) -> None:
         if len(secret := secret.strip()) >= _MIN_CHARS and secret not in self._known:
             # Output is masked line by line, and a secret is often printed inside a URL, JSON or a repr.

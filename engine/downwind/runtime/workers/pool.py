@@ -1,0 +1,231 @@
+"""Keeps a bounded number of workers, each for one file, and gives them out."""
+
+import asyncio
+import os
+from collections import deque
+from collections.abc import Coroutine
+from contextvars import Context
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from downwind.core.jobs import Channel, Job
+from downwind.core.outcomes import Failed, Outcome
+from downwind.loading.source import DagSource
+from downwind.runtime.workers.messages import Call, Code, Done, Run
+from downwind.runtime.workers.relay import Host, RemoteJobs
+from downwind.runtime.workers.worker import TemplateProcess, Worker
+
+T = TypeVar("T")
+
+SPARE_WORKERS = 8
+"""Beyond the capacity, so that files load and callbacks run while every slot is taken."""
+IDLE_SECONDS = 60.0
+_SURPLUS_SECONDS = 5.0
+"""For a worker that was started for a job which another then took."""
+_SWEEP_SECONDS = 1.0
+_STARTS_AT_ONCE = max(2, min(os.cpu_count() or 2, 8))
+"""For one file. More would only slow each other's imports, and short jobs never need them."""
+
+
+@dataclass
+class _Queue:
+    """Those who wait for a worker with one code."""
+
+    code: Code
+    host: Host
+    waiters: "deque[asyncio.Future[Worker | Done]]" = field(default_factory=deque)
+    starting: int = 0
+
+
+class WorkerPool:
+    """The executor "process". It starts no process until it is asked for one."""
+
+    def __init__(self, capacity: int, idle_seconds: float = IDLE_SECONDS) -> None:
+        self.capacity = capacity
+        self._idle_seconds = idle_seconds
+        self._jobs = RemoteJobs()
+        self._template: TemplateProcess | None = None
+        self._alive: set[Worker] = set()
+        self._counted: set[Worker] = set()
+        self._idle: dict[str, list[Worker]] = {}
+        self._queues: dict[str, _Queue] = {}
+        self._shared: dict[object, tuple[Worker, asyncio.Task[Done]]] = {}
+        self._starting: set[asyncio.Task[Any]] = set()
+        self._sweeper: asyncio.TimerHandle | None = None
+
+    def warm_up(self) -> TemplateProcess:
+        if self._template is None or not self._template.is_alive:
+            if self._template:
+                self._template.close()
+            self._template = TemplateProcess()
+        return self._template
+
+    async def run(self, job: Job, source: DagSource, channel: Channel) -> Outcome:
+        remote = self._jobs.prepare(job, source, channel)
+        return remote.outcome(await self.perform(remote.code, remote.order(), remote))
+
+    async def perform(self, code: Code, order: Run | Call, host: Host, keep_seconds: float = 0.0) -> Done:
+        """Have a worker that has `code` carry out an order. When cancelled, it stops that first."""
+        if type(order) is Run and order.job.probe:
+            return await self._probe(code, order, host)
+        worker = self._take_idle(code, order) or await self._queue_for(code, host)
+        if isinstance(worker, Done):
+            return worker
+        try:
+            done = await worker.perform(order, host)
+            if not worker.is_usable:
+                await worker.killed()  # with whatever the job has left running, which must not meet a retry
+            return done
+        finally:
+            self._release(worker, keep_seconds or self._idle_seconds)
+
+    async def aclose(self) -> None:
+        self._queues.clear()
+        for task in self._starting:
+            task.cancel()
+        if self._sweeper:
+            self._sweeper.cancel()
+            self._sweeper = None
+        if template := self._template:
+            self._template = None
+            await template.aclose()
+        await asyncio.gather(*self._starting, *(w.killed() for w in self._alive), return_exceptions=True)
+
+    def _take_idle(self, code: Code, order: Run | Call) -> Worker | None:
+        idle = self._idle.get(code.key)
+        if not idle:
+            return None
+        worker = idle[-1]  # the last to be used, so that those which are not needed can expire
+        if type(order) is Run and order.kept:
+            worker = next((other for other in idle if other.name == order.kept.worker), worker)
+        self._unlist(worker)
+        if worker.is_usable:
+            return worker
+        self._drop(worker)
+        return self._take_idle(code, order)
+
+    async def _queue_for(self, code: Code, host: Host) -> Worker | Done:
+        queue = self._queues.get(code.key) or self._queues.setdefault(code.key, _Queue(code, host))
+        queue.host = host
+        waiter = asyncio.get_running_loop().create_future()
+        queue.waiters.append(waiter)
+        self._grow()
+        try:
+            given: Worker | Done = await waiter
+        except asyncio.CancelledError:
+            if waiter in queue.waiters:
+                queue.waiters.remove(waiter)
+            elif not waiter.cancelled() and isinstance(waiter.result(), Worker):
+                self._release(waiter.result(), self._idle_seconds)
+            raise
+        return given
+
+    def _grow(self) -> None:
+        for key, queue in list(self._queues.items()):
+            if not queue.waiters and not queue.starting:
+                del self._queues[key]
+            while queue.starting < min(len(queue.waiters), _STARTS_AT_ONCE) and self._make_room():
+                try:
+                    worker = self._fork(queue.code, shared=False)
+                except OSError as error:
+                    self._give(queue, Done(0, Failed(f"No worker process could be started: {error}")))
+                    continue
+                self._counted.add(worker)
+                queue.starting += 1
+                self._in_background(self._start(worker, queue))
+
+    def _make_room(self) -> bool:
+        if len(self._counted) < self.capacity + SPARE_WORKERS:
+            return True
+        if self._idle:
+            self._drop(min((idle[0] for idle in self._idle.values()), key=lambda worker: worker.idle_until))
+        return len(self._counted) < self.capacity + SPARE_WORKERS
+
+    def _fork(self, code: Code, *, shared: bool) -> Worker:
+        worker = Worker(self.warm_up(), code, self._exited, shared=shared)
+        self._alive.add(worker)
+        return worker
+
+    async def _start(self, worker: Worker, queue: _Queue) -> None:
+        try:
+            loaded = await worker.load(queue.host)
+        finally:
+            queue.starting -= 1
+        if type(loaded.outcome) is Failed:
+            self._give(queue, loaded)
+        self._release(worker, min(self._idle_seconds, _SURPLUS_SECONDS))
+        self._grow()
+
+    def _give(self, queue: _Queue, given: Worker | Done) -> bool:
+        while queue.waiters:
+            if not (waiter := queue.waiters.popleft()).done():
+                waiter.set_result(given)
+                return True
+        return False
+
+    def _release(self, worker: Worker, idle_seconds: float) -> None:
+        queue = self._queues.get(worker.code.key)
+        if not worker.is_usable:
+            self._drop(worker)
+        elif queue and self._give(queue, worker):
+            return
+        else:
+            self._idle.setdefault(worker.code.key, []).append(worker)
+            self._expire(worker, idle_seconds)
+        if self._queues:
+            self._grow()
+
+    async def _probe(self, code: Code, order: Run, host: Host) -> Done:
+        # Not by the code's key, or each reload of an unchanged file could leave another worker behind.
+        key = (code.origin, code.text)
+        if key not in self._shared or not self._shared[key][0].is_usable:
+            worker = self._fork(code, shared=True)
+            self._shared[key] = worker, self._in_background(worker.load(host))
+        worker, loading = self._shared[key]
+        self._expire(worker, self._idle_seconds)
+        loaded = await asyncio.shield(loading)
+        if type(loaded.outcome) is Failed:
+            return loaded
+        try:
+            return await worker.perform(order, host)
+        finally:
+            self._expire(worker, self._idle_seconds)
+
+    def _expire(self, worker: Worker, seconds: float) -> None:
+        loop = asyncio.get_running_loop()
+        worker.idle_until = max(worker.idle_until, loop.time() + seconds)
+        if self._sweeper is None and self._template:
+            self._sweeper = loop.call_later(min(seconds, _SWEEP_SECONDS), self._sweep)
+
+    def _sweep(self) -> None:
+        self._sweeper, now = None, asyncio.get_running_loop().time()
+        idle = [worker for workers in self._idle.values() for worker in workers]
+        for worker in idle + [shared for shared, _ in self._shared.values() if not shared.pending]:
+            if worker.idle_until <= now:
+                self._drop(worker)
+            else:
+                self._expire(worker, worker.idle_until - now)
+
+    def _drop(self, worker: Worker) -> None:
+        worker.kill()
+        self._counted.discard(worker)
+        self._unlist(worker)
+
+    def _unlist(self, worker: Worker) -> None:
+        idle = self._idle.get(worker.code.key, [])
+        if worker in idle:
+            idle.remove(worker)
+            if not idle:
+                del self._idle[worker.code.key]
+
+    def _exited(self, worker: Worker) -> None:
+        self._drop(worker)
+        self._alive.discard(worker)
+        self._shared = {key: entry for key, entry in self._shared.items() if entry[0] is not worker}
+        self._grow()
+
+    def _in_background(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+        task = asyncio.create_task(work, name="downwind-worker", context=Context())
+        self._starting.add(task)
+        task.add_done_callback(self._starting.discard)
+        return task
