@@ -109,8 +109,16 @@ def _spec(task: BaseOperator, priority: int, setups: Collection[str], schedule: 
         operator=task.operator_name,
         group=task.task_group.group_id if task.task_group else "",
         display_name=task.task_display_name or "",
+        waits_for_dag="" if task.is_marker else _other_dag(task, "external_dag_id"),
+        triggers_dag=_other_dag(task, "trigger_dag_id"),
         doc=task.doc_md or task.doc or "",
     )
+
+
+def _other_dag(task: BaseOperator, argument: str) -> str:
+    """The DAG that an argument names, unless that is only known when the task runs."""
+    dag_id = vars(task).get("partial_kwargs", vars(task)).get(argument)
+    return dag_id if isinstance(dag_id, str) and "{" not in dag_id and dag_id.isprintable() else ""
 
 
 def _seconds(duration: object) -> float | None:

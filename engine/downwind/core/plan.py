@@ -104,6 +104,8 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     group: str = ""
     display_name: str = ""
     doc: str = ""
+    waits_for_dag: str = ""
+    triggers_dag: str = ""
 
 
 class GroupSpec(Struct, frozen=True, omit_defaults=True):

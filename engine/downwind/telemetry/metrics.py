@@ -95,7 +95,7 @@ class Metrics:
         # Latency
         self.schedule_delay = Histogram("schedule_delay_seconds", "From a scheduled run's time to its start.")
         self.queue_wait = Histogram(
-            "task_queue_wait_seconds", "From a task being ready to its body starting."
+            "task_start_latency_seconds", "The queue wait: from a task being ready to its body starting."
         )
         self.task_duration = Histogram("task_duration_seconds", "From a task's last start to its end.")
         self.run_duration = Histogram("run_duration_seconds", "From a run's start to its end.")
