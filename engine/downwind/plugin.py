@@ -6,17 +6,21 @@ from downwind.authoring.execution import failure_of, run_job, run_job_blocking
 from downwind.authoring.output import capture_logging, capture_printing, declared_secrets
 from downwind.authoring.overrides import Caller, caller_of
 from downwind.authoring.python import is_async_callable, parameters_of
-from downwind.authoring.scope import settle, then
+from downwind.authoring.scope import is_on_loop, settle, then
 from downwind.authoring.sensor import Cadence
+from downwind.core.errors import suggest
 from downwind.core.jobs import Channel, Job
+from downwind.core.names import check_name
 from downwind.core.outcomes import Deferred, Failed, Outcome, Skipped, Succeeded, Wait, Wake
 from downwind.core.spread import Spreader
+from downwind.core.timers import Timers
 from downwind.loading.native import describe_import_error, import_dag_file
 from downwind.loading.protocol import LoadedFile, Loader, LoaderOptions
 from downwind.loading.source import DagFile, DagSource
 from downwind.runtime.approvals import APPROVAL
 from downwind.runtime.child_runs import Parent, StartChild
 from downwind.runtime.children import ChildProcess, child_process
+from downwind.runtime.client import encode_conf
 from downwind.runtime.commands import Trigger
 from downwind.runtime.executors import Executor
 from downwind.runtime.external import EXTERNAL, CheckExternal, ExternalTarget, JudgeExternal
@@ -62,6 +66,7 @@ __all__ = [
     "Store",
     "Succeeded",
     "Suspend",
+    "Timers",
     "TimetableQuestion",
     "Trigger",
     "Wait",
@@ -74,17 +79,21 @@ __all__ = [
     "capture_logging",
     "capture_printing",
     "check_key",
+    "check_name",
     "child_process",
     "codec",
     "declared_secrets",
     "describe_import_error",
+    "encode_conf",
     "failure_of",
     "import_dag_file",
     "is_async_callable",
+    "is_on_loop",
     "parameters_of",
     "run_job",
     "run_job_blocking",
     "settle",
+    "suggest",
     "then",
     "to_seconds",
     "to_timestamp",

@@ -1,5 +1,6 @@
 """BaseSensorOperator: a task that waits for a condition, and holds no slot between its checks."""
 
+import asyncio
 from collections.abc import Callable, Coroutine, Mapping
 from datetime import timedelta
 from functools import lru_cache, partial
@@ -282,7 +283,7 @@ class BaseSensorOperator(BaseOperator):
             if waited >= self._timeout_seconds:
                 raise self._timed_out()
             pause = settle(
-                channel.engine.sleep(min(self.check_cadence.pause(waited), self._timeout_seconds - waited))
+                asyncio.sleep(min(self.check_cadence.pause(waited), self._timeout_seconds - waited))
             )
             if isawaitable(pause):
                 await pause

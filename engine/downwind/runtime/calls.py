@@ -7,7 +7,7 @@ from downwind.core.jobs import Channel
 from downwind.runtime.client import Client
 from downwind.runtime.command import Command
 from downwind.runtime.queries.calls import EngineQueries
-from downwind.runtime.wait_calls import Sleep, WaitCalls
+from downwind.runtime.wait_calls import WaitCalls
 
 R = TypeVar("R")
 
@@ -24,7 +24,3 @@ class TaskClient(Calls):
 
     def call(self, command: Command[R]) -> Awaitable[R]:
         return self._channel.call(command)
-
-    async def sleep(self, seconds: float) -> None:
-        """Sleep by the engine's clock, keeping the slot."""
-        await self.call(Sleep(seconds))

@@ -42,9 +42,7 @@ class Client:
         logical_date: datetime | None = None,
     ) -> "RunHandle":
         """Create a run, and return once it is stored. The same `run_id` again gives the same run."""
-        if conf is not None and (not isinstance(conf, Mapping) or not all(type(key) is str for key in conf)):
-            raise InvalidInput(f"The conf must be a dict with string keys, not {conf!r:.80}.")
-        encoded = codec.encode(dict(conf), "The conf", MAX_CONF_BYTES) if conf else ""
+        encoded = encode_conf(conf)
         date = None if logical_date is None else to_timestamp(logical_date, "logical_date")
         return RunHandle(self, await self.call(commands.Trigger(dag_id_of(dag), encoded, run_id, date)))
 
@@ -166,6 +164,12 @@ class RunHandle(RunQueries):
         return await self._client.call(
             commands.Mark(self.dag_id, self.run_id, _names(task_ids), state, indexes)
         )
+
+
+def encode_conf(conf: Mapping[str, Any] | None) -> str:
+    if conf is not None and (not isinstance(conf, Mapping) or not all(type(key) is str for key in conf)):
+        raise InvalidInput(f"The conf must be a dict with string keys, not {conf!r:.80}.")
+    return codec.encode(dict(conf), "The conf", MAX_CONF_BYTES) if conf else ""
 
 
 def dag_id_of(dag: str | DAG) -> str:

@@ -24,15 +24,3 @@ class SystemClock:
     def call_at(self, when: float, callback: Callable[[], object]) -> Alarm:
         # The loop's clock ignores jumps of the wall clock and stands still while the machine sleeps.
         return asyncio.get_running_loop().call_later(min(when - time.time(), 1.0), callback)
-
-
-async def sleep(clock: Clock, seconds: float) -> None:
-    until, rung = clock.now() + seconds, asyncio.Event()
-    await asyncio.sleep(0)
-    while clock.now() < until:
-        alarm = clock.call_at(until, rung.set)
-        try:
-            await rung.wait()
-        finally:
-            alarm.cancel()
-        rung.clear()

@@ -23,6 +23,7 @@ class Probes:
     def __init__(self, leader: "Leader") -> None:
         self._leader = leader
         self.running: dict[Instance, dict[asyncio.Task[Outcome | None], Answer]] = {}
+        self.without_code: set[asyncio.Task[Any] | None] = set()
         self._code_arrived: dict[str, asyncio.Event] = {}
 
     def start(self, instance: Instance, method: str, text: str) -> Answer:
@@ -51,7 +52,9 @@ class Probes:
     async def _run(self, instance: Instance, method: str, text: str) -> Outcome | None:
         leader, run = self._leader, instance.run
         while instance.node.task_id not in run.dag.routes:
+            self.without_code.add(asyncio.current_task())
             await self._code_arrived.setdefault(run.info.dag_id, asyncio.Event()).wait()
+        self.without_code.discard(asyncio.current_task())
         source = leader.catalog.source(run.info.dag_id)
         job = job_for(run, instance)
         job.probe, job.wake = method, Wake(text)
@@ -67,6 +70,7 @@ class Probes:
     def _stopped(self, instance: Instance, task: asyncio.Task[Outcome | None]) -> None:
         leader, tasks = self._leader, self.running[instance]
         answer = tasks.pop(task)
+        self.without_code.discard(task)
         if not tasks:
             del self.running[instance]
         if leader.machine.tries.let_go(instance):

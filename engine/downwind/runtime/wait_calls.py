@@ -9,7 +9,6 @@ from downwind.core.errors import InvalidInput
 from downwind.core.names import check_name
 from downwind.core.states import DEFERRED
 from downwind.runtime.client import Client
-from downwind.runtime.clock import sleep
 from downwind.runtime.command import Question
 from downwind.runtime.reports import moment
 from downwind.runtime.signals import Signal
@@ -18,13 +17,6 @@ from downwind.store.protocol import Query
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
-
-
-class Sleep(Question[None]):
-    seconds: float
-
-    async def apply(self, leader: "Leader") -> None:
-        await sleep(leader.clock, self.seconds)
 
 
 class Waiting(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from contextvars import Context
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -66,6 +66,9 @@ class Waits(Service):
                     self.watcher(wait.watcher).watch(instance, wait.subject)
                 except Exception as error:
                     self.end(instance, failure_of(error))
+
+    def in_flight(self) -> Iterable[asyncio.Task[Any]]:
+        return self._spawned.union(self.probes.tasks()) - self.probes.without_code
 
     async def stop(self) -> None:
         for _ in range(2):  # a second cancellation gives up on a thread
