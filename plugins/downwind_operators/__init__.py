@@ -3,5 +3,19 @@
 from downwind_operators.bash import BashOperator
 from downwind_operators.http import HttpOperator
 from downwind_operators.trigger_dag import TriggerDagRunOperator
+from downwind_operators.virtualenv import (
+    BranchExternalPythonOperator,
+    BranchPythonVirtualenvOperator,
+    ExternalPythonOperator,
+    PythonVirtualenvOperator,
+)
 
-__all__ = ["BashOperator", "HttpOperator", "TriggerDagRunOperator"]
+__all__ = [
+    "BashOperator",
+    "BranchExternalPythonOperator",
+    "BranchPythonVirtualenvOperator",
+    "ExternalPythonOperator",
+    "HttpOperator",
+    "PythonVirtualenvOperator",
+    "TriggerDagRunOperator",
+]

@@ -1,13 +1,16 @@
 """How a DAG's code gets to a worker, as its file's text or pickled, and what the worker makes of it."""
 
+import linecache
 import pickle
 import signal
 import sys
 import time
 import traceback
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from importlib import import_module
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, NoReturn, Protocol, cast
 from uuid import uuid4
@@ -115,6 +118,10 @@ class LoadedCode:
             )
 
         sys.argv[:] = [file.path]
+        with suppress(SyntaxError, ValueError):  # the import will say so
+            # For tracebacks and `inspect`: what is on this machine's disk may be another version, or nothing.
+            lines = [f"{line}\n" for line in decode_source(self._code.text).split("\n")]
+            linecache.cache[file.path] = (len(self._code.text), None, lines, file.path)
         if self._dialect is None:
             sys.path += [folder for folder in file.import_path if folder not in sys.path]
         signal.signal(signal.SIGALRM, give_up)
