@@ -4,7 +4,18 @@ Pass one to `call` on an Engine or a connection: `await engine.call(ListRuns("or
 """
 
 from downwind.core.plan import GroupSpec, ParamSpec, Plan, TaskSpec
-from downwind.runtime.monitor import GetHistory, GetMetrics
+from downwind.runtime.explain.findings import Explain, Explanation, Step, Subject
+from downwind.runtime.monitor import CountWaits, GetHistory, GetMetrics, WaitCount
+from downwind.runtime.queries.dags import (
+    DagDependency,
+    DagSummary,
+    DescribeDag,
+    GetPlan,
+    ImportFailure,
+    ListDependencies,
+    ListImportErrors,
+    SearchDags,
+)
 from downwind.runtime.queries.grid import Cell, GetGrid, GetGridColumn, Grid, GridColumn
 from downwind.runtime.queries.instances import DescribeInstance, InstanceSummary, ListInstances
 from downwind.runtime.queries.outputs import ListXComs, LogPage, ReadLog, RenderFields, XCom
@@ -19,28 +30,40 @@ from downwind.runtime.queries.settings import (
     PoolSummary,
     VariableSummary,
 )
+from downwind.runtime.wait_calls import ListWaits, Waiting
 from downwind.telemetry.history import Sample
 
 __all__ = [
     "MAX_PAGE",
     "Cell",
     "ConnectionSummary",
+    "CountWaits",
+    "DagDependency",
+    "DagSummary",
+    "DescribeDag",
     "DescribeInstance",
     "DescribeRun",
+    "Explain",
+    "Explanation",
     "GetGrid",
     "GetGridColumn",
     "GetHistory",
     "GetMetrics",
+    "GetPlan",
     "Grid",
     "GridColumn",
     "GroupSpec",
+    "ImportFailure",
     "InstanceRef",
     "InstanceSummary",
     "ListConnections",
+    "ListDependencies",
+    "ListImportErrors",
     "ListInstances",
     "ListPools",
     "ListRuns",
     "ListVariables",
+    "ListWaits",
     "ListXComs",
     "LogPage",
     "Page",
@@ -51,7 +74,12 @@ __all__ = [
     "RenderFields",
     "RunSummary",
     "Sample",
+    "SearchDags",
+    "Step",
+    "Subject",
     "TaskSpec",
     "VariableSummary",
+    "WaitCount",
+    "Waiting",
     "XCom",
 ]

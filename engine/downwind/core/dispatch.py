@@ -141,7 +141,9 @@ class Dispatcher:
         """After a restart, count a deferred instance toward the limits that it held before."""
         route = instance.run.dag.routes.get(instance.node.task_id)
         if route and (route.limits or route.per_run):
-            self._hold(instance, [limit for limit in self._limits(instance, route) if limit.through_waits])
+            self._hold(
+                instance, [limit for limit in self.limits_needed(instance, route) if limit.through_waits]
+            )
 
     def _route(self, dag: DagState, plan: Plan, spec: TaskSpec) -> Route:
         lane = self._lanes.get((spec.pool, spec.executor))
@@ -181,7 +183,7 @@ class Dispatcher:
             self._unpark(self.probation)
             return False
         limited = route.limits or route.per_run or instance.details is not NO_DETAILS
-        limits = self._limits(instance, route) if limited else ()
+        limits = self.limits_needed(instance, route) if limited else ()
         wanted = instance.state is SCHEDULED and not instance.holds and route.lane is lane
         full = next((limit for limit in limits if limit.used >= limit.capacity), None) if limits else None
         if full or not wanted:
@@ -206,7 +208,7 @@ class Dispatcher:
             self._hold(instance, list(limits))
         return True
 
-    def _limits(self, instance: Instance, route: Route) -> tuple[Limit, ...]:
+    def limits_needed(self, instance: Instance, route: Route) -> tuple[Limit, ...]:
         """The limits that it needs and does not hold yet."""
         limits = list(route.limits)
         if route.per_run:

@@ -196,7 +196,7 @@ def _is_owed_a_run(leader: "Leader", target: ExternalTarget) -> bool:
     return False
 
 
-def _queries(target: ExternalTarget) -> tuple[Query, Query]:
+def _run_keys(target: ExternalTarget) -> Query:
     parameters: list[object] = [target.dag_id]
     ours = "SELECT run_key FROM runs WHERE dag_id = ? AND"
     if target.run_id:
@@ -212,13 +212,24 @@ def _queries(target: ExternalTarget) -> tuple[Query, Query]:
         dates = ",".join("?" * len(target.dates))
         keys = f"{ours.replace('run_key', 'max(run_key)')} logical_date IN ({dates}) GROUP BY logical_date"
         parameters += target.dates
+    return Query(keys, parameters)
+
+
+def watched_runs(target: ExternalTarget) -> Query:
+    keys = _run_keys(target)
+    sql = f"SELECT run_key, run_id, state, version, logical_date FROM runs WHERE run_key IN ({keys.sql})"
+    return Query(sql, keys.parameters)
+
+
+def _queries(target: ExternalTarget) -> tuple[Query, Query]:
+    keys = _run_keys(target)
     tasks = "" if target.group_id else f"AND task_id IN ({','.join('?' * len(target.task_ids)) or 'NULL'})"
     return (
-        Query(f"SELECT run_key, run_id, state, version FROM runs WHERE run_key IN ({keys})", parameters),
+        watched_runs(target),
         Query(
             "SELECT run_key, task_id, state, count(*), max(CASE WHEN map_index < 0 THEN details ELSE '' END) "
-            f"FROM task_instances WHERE run_key IN ({keys}) {tasks} GROUP BY run_key, task_id, state",
-            [*parameters, *target.task_ids],
+            f"FROM task_instances WHERE run_key IN ({keys.sql}) {tasks} GROUP BY run_key, task_id, state",
+            [*keys.parameters, *target.task_ids],
         ),
     )
 
@@ -230,7 +241,7 @@ def _states(
     by_task: dict[tuple[int, str], list[Row]] = {}
     for row in instances:
         by_task.setdefault(row[:2], []).append(row)
-    for run_key, run_id, run_state, version in runs:
+    for run_key, run_id, run_state, version, _ in runs:
         where = f"run {run_id!r} of DAG {target.dag_id!r}"
         if not target.task_ids and not target.group_id:
             yield where, run_state

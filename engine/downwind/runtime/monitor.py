@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Mapping
 from math import inf
 from typing import TYPE_CHECKING, Literal
@@ -31,6 +32,8 @@ class Monitor(Service):
         super().__init__(leader)
         journal = leader.machine.journal
         self._gathered = self._committed = (journal.task_counts.copy(), journal.run_counts.copy())
+        self.waiting: Counter[tuple[str, str]] = Counter()
+        """Deferred instances by DAG and kind of wait."""
         self.history = History(leader.metrics, leader.clock.now())
 
     async def start(self) -> None:
@@ -74,7 +77,11 @@ class Monitor(Service):
             metrics.tasks_finished.update([row[3] for row in finished])
             metrics.task_duration.observe([row[6] - row[5] for row in finished if row[5]])
         if changes.waits:
-            metrics.waits.update([wait.watcher or "time" for _, wait in changes.waits])
+            begun = [(i.run.info.dag_id, wait.watcher or "time") for i, wait in changes.waits]
+            metrics.waits.update([kind for _, kind in begun])
+            self.waiting.update(begun)
+        for instance, wait, _ in changes.ended_waits:
+            self.waiting[instance.run.info.dag_id, wait.watcher or "time"] -= 1
         if batch.run_states:
             self._count_runs(batch)
         if changes.failures:
@@ -153,6 +160,19 @@ class Monitor(Service):
 class GetStats(Question[Stats]):
     async def apply(self, leader: "Leader") -> Stats:
         return leader.monitor.stats()
+
+
+class WaitCount(Struct, frozen=True):
+    dag_id: str
+    kind: str
+    count: int
+
+
+class CountWaits(Question[list[WaitCount]]):
+    """How many instances are waiting, by DAG and kind of wait, the most first."""
+
+    async def apply(self, leader: "Leader") -> list[WaitCount]:
+        return [WaitCount(*key, count) for key, count in leader.monitor.waiting.most_common() if count]
 
 
 class GetMetrics(Question[str]):

@@ -4,8 +4,19 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Iterable
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
+from downwind.core.plan import Plan
 from downwind.runtime.command import Command
+from downwind.runtime.explain.findings import Explain, Explanation
 from downwind.runtime.monitor import GetHistory
+from downwind.runtime.queries.dags import (
+    DagDependency,
+    DagSummary,
+    GetPlan,
+    ImportFailure,
+    ListDependencies,
+    ListImportErrors,
+    SearchDags,
+)
 from downwind.runtime.queries.grid import GetGrid, Grid
 from downwind.runtime.queries.instances import InstanceSummary, ListInstances
 from downwind.runtime.queries.outputs import ListXComs, ReadLog, RenderFields, XCom
@@ -38,6 +49,27 @@ class Paging(TypedDict, total=False):
 class EngineQueries:
     def call(self, command: Command[R]) -> Awaitable[R]:
         raise NotImplementedError
+
+    async def list_dags(
+        self,
+        *,
+        search: str = "",
+        tags: str | Iterable[str] = (),
+        paused: bool | None = None,
+        **page: Unpack[Paging],
+    ) -> Page[DagSummary]:
+        """DAGs whose id has `search` in it and that have any of the tags, with their recent runs."""
+        return await self.call(SearchDags(search, _listed(tags), paused, **page))
+
+    async def get_plan(self, dag_id: str) -> Plan:
+        """The DAG's graph, rules and limits as plain data."""
+        return await self.call(GetPlan(dag_id))
+
+    async def list_import_errors(self, **page: Unpack[Paging]) -> Page[ImportFailure]:
+        return await self.call(ListImportErrors(**page))
+
+    async def list_dag_dependencies(self) -> list[DagDependency]:
+        return await self.call(ListDependencies())
 
     async def list_runs(
         self, dag_id: str | None = None, *, states: str | Iterable[str] = (), **page: Unpack[Paging]
@@ -89,6 +121,10 @@ class RunQueries:
     async def summary(self) -> RunSummary:
         """The run without its tasks, however many those are."""
         return await self._client.call(DescribeRun(self.dag_id, self.run_id))
+
+    async def explain(self, task_id: str | None = None, map_index: int = -1) -> Explanation:
+        """Why a task, or the whole run, is not running or did not succeed. Print it to read it."""
+        return await self._client.call(Explain(self.dag_id, self.run_id, task_id, map_index))
 
     async def log(self, task_id: str, map_index: int = -1, *, try_number: int | None = None) -> str:
         """What a try has logged so far, by default the latest."""

@@ -133,27 +133,27 @@ class AboutInstance(Question[T]):
     async def find(self, leader: "Leader") -> tuple[Row, Graph, Row]:
         """The committed rows of the run and the instance, and between them the run's graph."""
         check_name("The task id", self.task_id, InvalidInput)
-        check_number("The map index", self.map_index, -1)
         run, graph = await find_run(leader, self.dag_id, self.run_id)
         graph.node(self.task_id)
-        [found] = await leader.browse(
-            Query(f"{_OF_TASK} AND map_index = ?", (run[0], self.task_id, self.map_index))
-        )
-        if found and found[0][3] != REMOVED:
-            return run, graph, found[0]
-        if self.map_index >= 0:
-            raise NotFound(
-                f"Task {self.task_id!r} has no instance at map index {self.map_index} in this run."
-            )
-        if found and (size := rows.stored_details(found[0][-1]).size):
-            raise NotFound(f"Task {self.task_id!r} is mapped. Give a map index, from 0 to {size - 1}.")
-        return run, graph, _unstored(self.task_id)
+        return run, graph, await find_instance(leader, run[0], self.task_id, self.map_index)
 
 
 class DescribeInstance(AboutInstance[InstanceSummary]):
     async def apply(self, leader: "Leader") -> InstanceSummary:
         run, graph, row = await self.find(leader)
         return _summary(row, _about(run), graph)
+
+
+async def find_instance(leader: "Leader", run_key: int, task_id: str, map_index: int) -> Row:
+    check_number("The map index", map_index, -1)
+    [found] = await leader.browse(Query(f"{_OF_TASK} AND map_index = ?", (run_key, task_id, map_index)))
+    if found and found[0][3] != REMOVED:
+        return found[0]
+    if map_index >= 0:
+        raise NotFound(f"Task {task_id!r} has no instance at map index {map_index} in this run.")
+    if found and (size := rows.stored_details(found[0][-1]).size):
+        raise NotFound(f"Task {task_id!r} is mapped. Give a map index, from 0 to {size - 1}.")
+    return _unstored(task_id)
 
 
 def _unstored(task_id: str) -> Row:

@@ -1,0 +1,1 @@
+"""Answers "why is this not running?". Each subject gets one Finding, which names those behind it."""

@@ -1,0 +1,34 @@
+"""Why a task waits for something beyond its own run: a signal, a person, its past or another DAG."""
+
+from msgspec.structs import replace
+
+from downwind.core.outcomes import Wait
+from downwind.runtime.approvals import APPROVAL
+from downwind.runtime.explain.evidence import Evidence
+from downwind.runtime.explain.external import why_external
+from downwind.runtime.explain.findings import Finding, Subject, command_line
+from downwind.runtime.external import EXTERNAL, target_of
+from downwind.runtime.reports import moment
+from downwind.runtime.signals import SIGNAL
+
+
+async def why_waiting(evidence: Evidence, subject: Subject, wait: Wait) -> Finding:
+    words = f"is waiting for {evidence.leader.waits.describe(wait)}."
+    if deadline := moment(wait.deadline):
+        words += f" It gives up at {deadline.isoformat(timespec='seconds')}."
+    if wait.watcher == EXTERNAL:
+        return await why_external(evidence, subject, target_of(wait.subject), words)
+    if wait.watcher == SIGNAL:
+        key = evidence.leader.logs.mask(wait.subject)
+        return Finding("waiting", words, "Send the signal.", command_line("signal", key))
+    if wait.watcher == APPROVAL:
+        return Finding("waiting", words, "Approve it or reject it.", subject.command("approve"))
+    standstill = evidence.standstill(subject.dag_id)
+    if standstill:
+        return replace(standstill, words=f"{words} It {standstill.words}")
+    fix = f"To go on without waiting, mark {subject.task_id!r} success."
+    return Finding("waiting", words, fix, subject.command("tasks mark", "--state", "success"))
+
+
+async def why_gated(evidence: Evidence, subject: Subject) -> Finding | None:
+    return None
