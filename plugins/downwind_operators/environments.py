@@ -77,7 +77,9 @@ async def _build(recipe: Recipe, folder: Path, context: Context) -> None:
         listed = folder / "requirements.txt"
         listed.touch(0o600)
         listed.write_text("\n".join([*_index_options(recipe.index_urls), *recipe.requirements]), "utf-8")
-        installer = [uv, "pip", "install", "--python", python] if uv else [python, "-m", "pip", "install"]
+        installer: list[str | Path] = (
+            [uv, "pip", "install", "--python", python] if uv else [python, "-m", "pip", "install"]
+        )
         try:
             await _step([*installer, *recipe.install_options, "-r", listed], context)
         finally:
