@@ -61,6 +61,7 @@ from downwind.core.limits import Pool
 from downwind.core.states import RunState, TaskState, TriggerRule, WeightRule
 from downwind.loading.folder import DagFolder
 from downwind.runtime.client import RunHandle
+from downwind.runtime.connection import connect
 from downwind.runtime.engine import Engine
 from downwind.runtime.monitor import Stats
 from downwind.runtime.reports import RunReport, TaskReport, Try
@@ -164,6 +165,7 @@ __all__ = [
     "XComArg",
     "chain",
     "chain_linear",
+    "connect",
     "cross_downstream",
     "dag",
     "get_current_context",

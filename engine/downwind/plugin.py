@@ -8,7 +8,7 @@ from downwind.authoring.overrides import Caller, caller_of
 from downwind.authoring.python import is_async_callable, parameters_of
 from downwind.authoring.scope import is_on_loop, settle, then
 from downwind.authoring.sensor import Cadence
-from downwind.core.errors import suggest
+from downwind.core.errors import LeadLost, suggest
 from downwind.core.jobs import Channel, Job
 from downwind.core.names import check_name
 from downwind.core.outcomes import Deferred, Failed, Outcome, Skipped, Succeeded, Wait, Wake
@@ -31,7 +31,7 @@ from downwind.runtime.waits import AskWatcher
 from downwind.runtime.watcher import Waiter, Watcher, WatchHost
 from downwind.schedules.asking import Slot, TimetableQuestion, answer_timetable
 from downwind.store import codec
-from downwind.store.protocol import Store
+from downwind.store.protocol import Link, Store
 
 __all__ = [
     "APPROVAL",
@@ -53,6 +53,8 @@ __all__ = [
     "GetSignal",
     "Job",
     "JudgeExternal",
+    "LeadLost",
+    "Link",
     "LoadedFile",
     "Loader",
     "LoaderOptions",

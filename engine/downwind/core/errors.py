@@ -35,6 +35,10 @@ class StoreError(DownwindError):
     """The store cannot be opened, read or written."""
 
 
+class LeadLost(StoreError):
+    """Another engine may be leading the store now, so this one must not write."""
+
+
 class EngineStopped(DownwindError):
     """The engine is not running."""
 

@@ -46,6 +46,8 @@ class Machine:
         self.dags: dict[str, DagState] = {}
         self.start_budget = STEP_BUDGET
         """How many tries a step may start. At 0 the machine only winds down."""
+        self.keeps_time = True
+        """If not, no timer fires."""
         self._run_timers: Timers[Run] = Timers()
         self._admitting: dict[DagState, None] = {}
 
@@ -82,10 +84,12 @@ class Machine:
         dag = self.dags.get(dag_id)
         return dag.runs.get(run_id) if dag else None
 
-    def create_run(self, info: RunInfo) -> Run:
-        dag = self.dags[info.dag_id]
-        assert dag.graph is not None
-        run = Run(info, dag, dag.graph)
+    def create_run(self, info: RunInfo, graph: Graph | None = None) -> Run:
+        """`graph` is needed for a DAG that has no code here. Its run stays queued until there is some."""
+        dag = self.dag(info.dag_id)
+        graph = graph or dag.graph
+        assert graph is not None
+        run = Run(info, dag, graph)
         self._populate(run)
         self.journal.add_run(run)
         self.queue(run)
@@ -209,7 +213,8 @@ class Machine:
     def step(self, now: float) -> Changes:
         """Do a bounded amount of what is due, and hand over everything that has changed."""
         self.journal.now = now
-        self._fire_timers(now)
+        if self.keeps_time:
+            self._fire_timers(now)
         self._end_runs()
         self._admit_runs()
         self.flow.advance(2 * STEP_BUDGET)
@@ -224,6 +229,8 @@ class Machine:
         """When the next step is due if no event comes first. 0 means at once."""
         if self.flow.agenda or self.flow.completed or self._admitting:
             return 0.0
+        if not self.keeps_time:
+            return None
         starts = self.dispatcher.next_due if self.start_budget else None
         times = (starts, self.tries.timers.next_due(), self._run_timers.next_due())
         return min([time for time in times if time is not None], default=None)

@@ -18,6 +18,7 @@ from downwind.runtime.calls import TaskClient
 from downwind.runtime.command import Command
 from downwind.runtime.logs import TryLog, log_key
 from downwind.runtime.lookups import query_for
+from downwind.runtime.marks import Mark
 from downwind.runtime.settings import SetSetting
 from downwind.runtime.xcoms import Pinned, members_of
 
@@ -165,7 +166,11 @@ class Attempt:
         return result.result()
 
     def in_thread(self, function: Callable[[], T]) -> Any:
-        return self._leader.threads.run(function, self._cancel_inner)
+        return self._leader.threads.run(function, self._cancel_inner, self.mark)
+
+    def mark(self) -> Mark | None:
+        """While this is held, no later leader starts the next try."""
+        return self._leader.leftovers.mark(self.instance) if self.instance else None
 
     def _open_log(self) -> TryLog:
         job, logs = self.job, self._leader.logs

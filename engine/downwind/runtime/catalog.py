@@ -18,6 +18,8 @@ class Catalog(Service):
     def __init__(self, leader: "Leader") -> None:
         super().__init__(leader)
         self.sources: dict[str, DagSource] = {}
+        self.without_code: dict[str, tuple[str, str]] = {}
+        """DAGs that can be triggered though their code is elsewhere: the version and the plan, as stored."""
         self._graphs: WeakValueDictionary[str, Graph] = WeakValueDictionary()
 
     def register(self, source: DagSource) -> None:
@@ -43,6 +45,20 @@ class Catalog(Service):
             return self.sources[dag_id]
         except KeyError:
             raise NotFound(f"There is no DAG {dag_id!r}. {suggest(dag_id, self.sources)}") from None
+
+    def graph(self, dag_id: str) -> Graph:
+        """The version that a new run follows."""
+        if dag_id in self.sources:
+            graph = self.leader.machine.dags[dag_id].graph
+            assert graph is not None
+            return graph
+        if dag_id not in self.without_code:
+            raise NotFound(f"There is no DAG {dag_id!r}. {suggest(dag_id, self.sources | self.without_code)}")
+        version, text = self.without_code[dag_id]
+        if (graph := self._graphs.get(version)) is None:
+            graph = self._graphs[version] = Graph(rows.decode_plan(text), version)
+            self.leader.write(Insert(rows.PLANS, [(version, dag_id, text)]))
+        return graph
 
     async def graphs(self, versions: set[str]) -> dict[str, Graph]:
         graphs = {}

@@ -3,12 +3,17 @@
 import os
 import signal
 import subprocess
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import anyio
 from anyio.abc import Process as ChildProcess
+
+from downwind.authoring.scope import running
+from downwind.runtime.attempt import Attempt
+from downwind.runtime.marks import Mark
 
 __all__ = ["ChildProcess", "child_process"]
 
@@ -26,6 +31,23 @@ exec "$@" 9<&-
 tethers: set[int] = set()
 """Descriptors whose closing tells a child that this process has gone."""
 
+leading_folders: set[Path] = set()
+"""Where the engines that lead in this process keep their marks."""
+WORKERS = "workers"
+"""The subject of a mark that stands for any try outside the engine's process."""
+
+
+@contextmanager
+def held_descriptors() -> Iterator[tuple[int, ...]]:
+    """For a child that runs tries to inherit. While it has them, no later leader starts those tries again."""
+    with ExitStack() as stack:
+        descriptors = []
+        for folder in list(leading_folders):
+            mark = Mark(folder, WORKERS)
+            stack.callback(mark.let_go)
+            descriptors.append(mark.descriptor)
+        yield tuple(descriptors)
+
 
 @asynccontextmanager
 async def child_process(
@@ -35,7 +57,10 @@ async def child_process(
 
     It has no standard input, and its standard error goes with its output unless `stderr` is given.
     """
-    child_end, own_end = os.pipe()
+    # In a try, the pipe is its mark too: the next leader sees whether the group's watcher still lives.
+    context = running.get()
+    mark = context.channel.mark() if context and isinstance(context.channel, Attempt) else None
+    child_end, own_end = (mark.descriptor, os.open(mark.path, os.O_WRONLY)) if mark else os.pipe()
     tethers.add(own_end)
     try:
         try:
@@ -50,7 +75,7 @@ async def child_process(
                 },
             )
         finally:
-            os.close(child_end)
+            mark.let_go() if mark else os.close(child_end)
         try:
             yield process
         finally:
@@ -58,6 +83,8 @@ async def child_process(
     finally:
         tethers.discard(own_end)
         os.close(own_end)
+        if mark:
+            mark.release()
 
 
 async def _end_group(process: ChildProcess) -> None:

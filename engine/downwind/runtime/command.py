@@ -10,7 +10,9 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 
-class Command(Struct, Generic[R], tag=True):
+class Command(Struct, Generic[R], tag=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Its fields and `R` must be types that msgspec can decode. A new field needs a default."""
+
     changes_state: ClassVar[bool] = True
     """If so, the reply is held back until the change is committed."""
 

@@ -46,7 +46,8 @@ class Trigger(Command[RunInfo]):
             return self._same(existing) if existing else self._create(leader, run_id)
 
     def _create(self, leader: "Leader", run_id: str | None) -> RunInfo:
-        plan = leader.catalog.source(self.dag_id).plan
+        graph = leader.catalog.graph(self.dag_id)
+        plan = graph.plan
         if plan.params:
             check_conf(plan, codec.to_plain(self.conf or "{}"))
         now, date = leader.clock.now(), self.logical_date
@@ -61,7 +62,7 @@ class Trigger(Command[RunInfo]):
             date,
             None if date is None else (date, date),
         )
-        leader.machine.create_run(info)
+        leader.machine.create_run(info, graph)
         return info
 
     def _same(self, existing: RunInfo) -> RunInfo:

@@ -1,7 +1,8 @@
 """The Engine: what a program opens to run DAGs."""
 
 import os
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
 from typing import Any, Self, TypeVar
 
 from downwind.authoring.settings import Connection, connection_text, variable_text
@@ -16,6 +17,7 @@ from downwind.runtime.command import Command
 from downwind.runtime.executors import Executor
 from downwind.runtime.leader import Leader
 from downwind.runtime.options import Options
+from downwind.runtime.seat import Seat
 from downwind.store.protocol import Store
 from downwind.store.sqlite import Durability, SQLiteStore
 from downwind.telemetry.log import EventLog
@@ -28,6 +30,8 @@ STORE_ENTRY_POINTS = "downwind.stores"
 
 class Engine(Calls):
     """Runs DAGs on the current event loop, for as long as an `async with` block lasts.
+
+    Any number of engines may open one store. One of them leads, and the rest pass their calls to it.
 
     Args:
         store: A SQLite file, created if need be; a URL whose scheme a plugin serves; or a Store.
@@ -106,30 +110,54 @@ class Engine(Calls):
             echo=echo,
             tracer_provider=tracer_provider,
         )
-        self._leader: Leader | None = None
+        self._seat: Seat | None = None
 
     async def __aenter__(self) -> Self:
-        if self._leader is not None:
+        if self._seat is not None:
             raise InvalidInput("This Engine is already running.")
-        sources = collect(self._dags)
-        leader = Leader(self._store, self._options, self.metrics, self._log)
-        await leader.start(sources)
-        self._leader = leader
+        self._seat = Seat(self._store, collect(self._dags), self._options, self.metrics, self._log)
+        try:
+            await self._seat.start()
+        except BaseException:
+            self._seat = None
+            raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self._leader is not None:
+        if self._seat is not None:
             try:
-                await self._leader.stop()
+                await self._seat.stop()
             finally:
-                self._leader = None
+                self._seat = None
+
+    @asynccontextmanager
+    async def lifespan(self, app: object = None) -> AsyncIterator[None]:
+        """For `FastAPI(lifespan=engine.lifespan)`, and the same in Starlette and Litestar."""
+        async with self:
+            yield
+
+    @property
+    def is_leader(self) -> bool:
+        """Whether, of the engines on this store, this is the one that runs tasks just now."""
+        return self._leader is not None
+
+    async def add_dags(self, *dags: DagInput) -> None:
+        """Add DAG objects, files or folders to a running engine. A DAG object replaces one of the same id."""
+        await self._running().add(collect(dags))
 
     def call(self, command: Command[R]) -> Awaitable[R]:
-        if self._leader is None:
+        return self._running().call(command)
+
+    @property
+    def _leader(self) -> Leader | None:
+        return self._seat.leader if self._seat else None
+
+    def _running(self) -> Seat:
+        if self._seat is None:
             raise EngineStopped(
                 "The engine is not running. Use it inside `async with Engine(...) as engine:`."
             )
-        return self._leader.execute(command)
+        return self._seat
 
 
 def open_store(store: str | os.PathLike[str] | Store, synchronous: Durability) -> Store:

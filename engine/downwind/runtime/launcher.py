@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from contextvars import Context
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from downwind.authoring.execution import failure_of
@@ -17,6 +18,7 @@ from downwind.core.states import RUNNING
 from downwind.runtime.attempt import Attempt
 from downwind.runtime.executors import Executor, LoopExecutor, ThreadExecutor, find_executor
 from downwind.runtime.logs import log_key
+from downwind.runtime.marks import Mark
 from downwind.runtime.service import Batch, Service
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ CALLBACK_TIMEOUT_SECONDS = 300.0
 _CALLBACKS_AT_ONCE = 64
 _CLEANUP_SECONDS = 2.0
 """How long a cancelled body gets for its `finally` blocks at shutdown."""
+_UNWINDING_TURNS = 5
 
 
 class Launcher(Service):
@@ -113,7 +116,12 @@ class Launcher(Service):
         for attempt in list(self.attempts.values()):
             assert attempt.task is not None
             attempt.task.cancel()  # a second cancellation gives up on a thread
-        await asyncio.sleep(0)
+        for _ in range(_UNWINDING_TURNS):
+            await asyncio.sleep(0)
+        for attempt in self.attempts.values():  # what is left swallows cancellations
+            with suppress(OSError):
+                if attempt.task and (mark := attempt.mark()):
+                    attempt.task.add_done_callback(partial(_release, mark))
 
     def cut_drain_short(self) -> None:
         self._hurried = True
@@ -214,6 +222,10 @@ class Launcher(Service):
         self.leader.writer.nudge()
         if self._draining:
             self._idle.set()
+
+
+def _release(mark: Mark, _: object) -> None:
+    mark.release()
 
 
 def _stop(attempt: Attempt) -> None:

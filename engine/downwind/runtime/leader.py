@@ -1,15 +1,13 @@
 """The Leader runs a store: it owns the core, the commit loop and the services around them."""
 
 import asyncio
-import contextvars
-import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, TypeVar
 
 import anyio
 
-from downwind.core.errors import DownwindError, EngineStopped, StoreError
+from downwind.core.errors import DownwindError, EngineStopped, LeadLost, StoreError
 from downwind.core.machine import Machine
 from downwind.loading.folder import DagFolder
 from downwind.loading.source import DagSource
@@ -17,14 +15,18 @@ from downwind.runtime.catalog import Catalog
 from downwind.runtime.command import Command
 from downwind.runtime.courtesy import Courtesy
 from downwind.runtime.folders import Folders
+from downwind.runtime.followers import Followers
 from downwind.runtime.launcher import Launcher
+from downwind.runtime.leftovers import Leftovers
 from downwind.runtime.logs import Logs
 from downwind.runtime.monitor import Monitor
 from downwind.runtime.options import Options
+from downwind.runtime.receipts import Receipts
 from downwind.runtime.recovery import recover
 from downwind.runtime.runs import Runs
 from downwind.runtime.service import Service
 from downwind.runtime.settings import Settings
+from downwind.runtime.succession import Succession, place_of
 from downwind.runtime.threads import Threads
 from downwind.runtime.waits import Waits
 from downwind.runtime.writer import Writer
@@ -44,6 +46,8 @@ class Leader:
         self.store, self.options, self.metrics, self.log = store, options, metrics, log
         self.clock = options.clock
         self.machine = Machine(options.pools)
+        if options.passive:
+            self.machine.start_budget, self.machine.keeps_time = 0, False
         self.courtesy = Courtesy()
         self.threads = Threads(self.courtesy)
         self.writer = Writer(self)
@@ -53,11 +57,16 @@ class Leader:
         self.catalog = Catalog(self)
         self.folders = Folders(self)
         self.xcoms = XComs(self)
+        self.leftovers = Leftovers(self)
         self.launcher = Launcher(self)
         self.waits = Waits(self)
         self.monitor = Monitor(self)
+        self.followers = Followers(self)
+        self.receipts = Receipts(self)
+        self.succession = Succession(self)
         self.runs = Runs(self)
         self.services: list[Service] = [
+            self.leftovers,
             self.settings,
             self.logs,
             self.catalog,
@@ -66,6 +75,8 @@ class Leader:
             self.launcher,
             self.waits,
             self.monitor,
+            self.receipts,
+            self.succession,
             self.runs,  # last, because it lets go of finished runs
         ]
         self.tracing: Tracing | None = None
@@ -78,51 +89,50 @@ class Leader:
         self.stopped: DownwindError | None = None
         """Why it takes no more commands."""
         self._stop_asked = asyncio.Event()
-        self._main: asyncio.Task[None] | None = None
+        self._main = asyncio.current_task()
+        self._recovering = anyio.CancelScope()
 
-    async def start(self, sources: Sequence[DagSource | DagFolder]) -> None:
-        ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        # A task of its own, in an empty context, so that nothing of the caller's reaches the bodies.
-        self._main = asyncio.create_task(
-            self._live(sources, ready), name="downwind", context=contextvars.Context()
-        )
-        try:
-            await asyncio.shield(ready)
-        except BaseException:
-            await self.stop()
-            raise
+    async def run(self, code: Sequence[DagSource | DagFolder], on_serving: Callable[[], None]) -> None:
+        """Lead a store whose lead has been won, until asked to stop. Everything is then released."""
+        async with AsyncExitStack() as cleanup:
+            await self._open(cleanup)
+            with self._recovering:
+                await self.add(code)
+                await recover(self)
+            if not self._stop_asked.is_set():
+                await self._serve(on_serving)
 
-    async def stop(self) -> None:
-        """Drain for a bounded time, hand back what is left, and release everything."""
+    async def add(self, code: Sequence[DagSource | DagFolder]) -> None:
+        await self.folders.add(code)
+        self.succession.folders.update(place_of(folder) for folder in code if isinstance(folder, DagFolder))
+
+    def ask_to_stop(self) -> None:
         self._stop_asked.set()
-        assert self._main is not None
-        cancelled = None
-        with anyio.CancelScope(shield=True):
-            while not self._main.done():
-                try:
-                    await asyncio.wait([self._main])
-                except asyncio.CancelledError as error:
-                    cancelled = error
-                    self.launcher.cut_drain_short()
-        if cancelled:
-            raise cancelled
+        self._recovering.cancel()
 
     def is_being_torn_down(self) -> bool:
         """Whether the loop is cancelling all of its tasks, as `asyncio.run` does on its way out."""
         return bool(self._main and self._main.cancelling())
 
     async def execute(self, command: Command[R]) -> R:
-        if self.stopped:
-            raise type(self.stopped)(*self.stopped.args)
-        if not command.changes_state:
-            return await command.apply(self)
-        if self.writer.failure:
-            raise StoreError(f"{self.writer.failure} Nothing was changed.")
-        reply = await command.apply(self)
-        if self.stopped:
-            raise EngineStopped("The engine stopped before this was committed.")
-        await self.writer.next_commit()
+        """If this raises EngineStopped, the command took no effect."""
+        reply = await self.apply(command)
+        if command.changes_state:
+            await self.writer.next_commit()
         return reply
+
+    async def apply(self, command: Command[R]) -> R:
+        """`execute`, for a caller that adds to the same commit and then waits for it."""
+        if self.stopped:
+            raise EngineStopped(*self.stopped.args)
+        if command.changes_state and self.writer.failure:
+            raise StoreError(f"{self.writer.failure} Nothing was changed.")
+        try:
+            return await command.apply(self)
+        except StoreError:
+            if self.stopped:  # the store was closed under it
+                raise EngineStopped(*self.stopped.args) from None
+            raise
 
     def write(self, write: Write) -> None:
         """Add to the next commit."""
@@ -138,21 +148,7 @@ class Leader:
         with self.courtesy:
             return await self.store.browse(*queries)
 
-    async def _live(self, sources: Sequence[DagSource | DagFolder], ready: asyncio.Future[None]) -> None:
-        try:
-            async with AsyncExitStack() as cleanup:
-                await self._open(sources, cleanup)
-                await self._serve(ready)
-        except Exception as error:
-            if not ready.done():
-                ready.set_exception(error)
-            elif not isinstance(error, StoreError):  # the writer has reported that already
-                self.log.event(logging.CRITICAL, "engine_broke", error=repr(error))
-                logging.getLogger("downwind").critical(
-                    "The engine stopped on an internal error.", exc_info=error
-                )
-
-    async def _open(self, sources: Sequence[DagSource | DagFolder], cleanup: AsyncExitStack) -> None:
+    async def _open(self, cleanup: AsyncExitStack) -> None:
         cleanup.callback(self.courtesy.close)
         cleanup.callback(self.machine.close)
         await self.store.open()
@@ -161,25 +157,50 @@ class Leader:
         for service in self.services:
             await service.start()
             cleanup.push_async_callback(service.stop)
-        await self.folders.add(sources)
-        await recover(self)
 
-    async def _serve(self, ready: asyncio.Future[None]) -> None:
+    async def _serve(self, on_serving: Callable[[], None]) -> None:
         # The writer is outside the task group, so that it goes on committing through the drain.
         writing = asyncio.create_task(self.writer.run(), name="downwind-writer")
-        writing.add_done_callback(lambda _: self._stop_asked.set())
+        writing.add_done_callback(lambda _: self._abandon())
         try:
             await self.writer.next_commit()
-            ready.set_result(None)
+            self.followers.start()
+            on_serving()
+            await self._run_services()
+        finally:
+            try:
+                await self.launcher.drain()
+            finally:
+                self._refuse_commands()
+                self.writer.stop()
+                await asyncio.wait([writing])
+                await self.followers.stop()
+            writing.result()
+
+    async def _run_services(self) -> None:
+        try:
             async with anyio.create_task_group() as services:
-                for service in self.services:
+                services.start_soon(self._watch_the_lead)
+                for service in () if self.options.passive else self.services:
                     services.start_soon(service.serve)
                 await self._stop_asked.wait()
                 services.cancel_scope.cancel()
-        finally:
-            if writing.done():
-                self.launcher.cut_drain_short()
-            await self.launcher.drain()
-            self.stopped = EngineStopped("The engine has stopped. Use it inside `async with Engine(...)`.")
-            self.writer.stop()
-            await writing
+        except ExceptionGroup as errors:
+            store_errors, others = errors.split(StoreError)
+            if others or not store_errors:
+                raise
+            raise store_errors.exceptions[0] from None
+
+    async def _watch_the_lead(self) -> None:
+        await self.store.lost()
+        self._abandon()
+        raise LeadLost("The store no longer counts this engine as its leader.")
+
+    def _abandon(self) -> None:
+        """Nothing more can be committed, so nothing is worth waiting for."""
+        self._refuse_commands()
+        self.launcher.cut_drain_short()
+        self.ask_to_stop()
+
+    def _refuse_commands(self) -> None:
+        self.stopped = EngineStopped("The engine has stopped. Use it inside `async with Engine(...)`.")

@@ -22,6 +22,8 @@ class Options:
     max_processes: int
     drain_seconds: float
     clock: Clock
+    passive: bool = False
+    """It only applies commands, and leads only while no engine wants to."""
     stand_ins: Mapping[tuple[str, str], Executor] = field(default_factory=dict)
     """What runs instead of a task, by DAG id and task id. For tests."""
     airflow_version: AirflowVersion | None = None

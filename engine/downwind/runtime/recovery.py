@@ -40,6 +40,7 @@ async def recover(leader: "Leader") -> None:
             graph = graphs[row[2]]
             run = rows.stored_run(row, leader.machine.dag(graph.plan.dag_id), graph)
             cut_off.extend(leader.machine.restore_run(run, map(rows.stored_instance, by_run.get(row[0], ()))))
+            leader.leftovers.hold(run)
             if row[0] in owing:
                 owing[row[0]] = run
         return found
@@ -49,6 +50,8 @@ async def recover(leader: "Leader") -> None:
         after = page[-1][0]
     await restore(_OWING)
     _owe_callbacks(leader, owed, owing)
+    if leader.options.passive:
+        return
     leader.machine.recover(cut_off)
     for dag in leader.machine.dags.values():
         if dag.runs and dag.graph is None:

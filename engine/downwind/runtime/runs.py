@@ -99,6 +99,7 @@ class Runs(Service):
             [graph] = (await self.leader.catalog.graphs({found[0][2]})).values()
             run = rows.stored_run(found[0], machine.dag(dag_id), graph)
             machine.restore_run(run, map(rows.stored_instance, instances))
+            self.leader.leftovers.hold(run)
             self.leader.writer.nudge()
             return run
 
@@ -161,6 +162,9 @@ class Runs(Service):
                     for waiter in waiters:
                         if not waiter.done():
                             waiter.set_result(snapshot)
+                for _, task_waiter in self._task_waiters.pop(run, ()):  # they came during its last commit
+                    if not task_waiter.done():
+                        task_waiter.set_result(None)
                 if not run.bodies:
                     self.leader.machine.evict(run)
 

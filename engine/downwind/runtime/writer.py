@@ -5,7 +5,7 @@ import logging
 import time
 from typing import TYPE_CHECKING
 
-from downwind.core.errors import EngineStopped, StoreError
+from downwind.core.errors import EngineStopped, LeadLost, StoreError
 from downwind.runtime.clock import Alarm
 from downwind.runtime.service import Batch
 from downwind.store import rows
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _FIRST_RETRY_SECONDS = 0.05
 _LAST_RETRY_SECONDS = 1.0
+_TOO_LATE = "The engine stopped before this was committed."
 
 
 class Writer:
@@ -30,7 +31,7 @@ class Writer:
         self.writes: list[Write] = []
         self._acknowledgements: list[asyncio.Future[None]] = []
         self._nudged = True
-        self._stopping = False
+        self._stopping = self._ended = False
         self._sleeper: asyncio.Future[None] | None = None
         self._alarm: Alarm | None = None
         self._alarm_at: float | None = None
@@ -50,7 +51,9 @@ class Writer:
     def next_commit(self) -> asyncio.Future[None]:
         """Done when every change made so far is durable."""
         acknowledgement = self._loop.create_future()
-        if self.failure:
+        if self._ended:
+            acknowledgement.set_exception(EngineStopped(_TOO_LATE))
+        elif self.failure:
             acknowledgement.set_exception(_unconfirmed(self.failure))
         else:
             self._acknowledgements.append(acknowledgement)
@@ -72,9 +75,10 @@ class Writer:
                 if not self._nudged:
                     await self._sleep()
         finally:
+            self._ended = True
             if self._alarm:
                 self._alarm.cancel()
-            _refuse(self._acknowledgements, EngineStopped("The engine stopped before this was committed."))
+            _refuse(self._acknowledgements, EngineStopped(_TOO_LATE))
 
     async def _step(self) -> None:
         leader = self._leader
@@ -90,12 +94,13 @@ class Writer:
         try:
             if writes:
                 await self._commit(writes, acknowledgements)
-        except BaseException:
-            self._acknowledgements += acknowledgements
+            self.committed_batch = changes.number
+            for service in leader.services:
+                service.committed(batch)
+        except BaseException as error:
+            why = error if isinstance(error, LeadLost) else "The engine stopped in the middle of a commit."
+            _refuse(acknowledgements, LeadLost(f"{why} This command may have taken effect."))
             raise
-        self.committed_batch = changes.number
-        for service in leader.services:
-            service.committed(batch)
         for acknowledgement in acknowledgements:
             if not acknowledgement.done():
                 acknowledgement.set_result(None)
@@ -112,6 +117,8 @@ class Writer:
                 with leader.courtesy:
                     await leader.store.commit(writes)
                 break
+            except LeadLost:
+                raise
             except StoreError as error:
                 leader.metrics.errors["store"] += 1
                 if self.failure is None:

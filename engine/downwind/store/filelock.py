@@ -12,6 +12,8 @@ class FileLock:
         self._descriptor: int | None = None
 
     def try_acquire(self) -> bool:
+        if self._descriptor is not None:
+            return True
         descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,6 +1,7 @@
 """What the engine needs from a database. SQL is portable, with `?` for parameters."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -91,6 +92,19 @@ class Database(Protocol):
     async def read(self, *queries: Query) -> list[list[Row]]: ...
 
 
+class Link(Protocol):
+    """Carries messages between a follower and the leader, whole and in order, until it ends."""
+
+    def send(self, message: bytes) -> None:
+        """Once the link has ended, this does nothing."""
+
+    async def receive(self) -> bytes | None:
+        """None once the link has ended, as it must when the other side dies or loses the lead."""
+
+    async def aclose(self) -> None:
+        """Try briefly to deliver what was sent, and end the link."""
+
+
 class Store(Protocol):
     """Every method raises `StoreError` when the database fails."""
 
@@ -98,10 +112,27 @@ class Store(Protocol):
     def logs(self) -> Database:
         """Has the table of `store.logs`. Its commits need not be durable, and never hold up the state's."""
 
-    async def open(self) -> None:
-        """Become the one writer, and create or migrate the schema."""
+    @property
+    def local_folder(self) -> Path:
+        """Private, shared by the store's engines on this machine, and there once the store is open."""
 
-    async def close(self) -> None: ...
+    async def try_lead(self) -> bool:
+        """Become the one writer unless another engine is. `open` follows."""
+
+    async def open(self) -> None:
+        """Create or migrate the schema, and let followers connect. If it fails, it gives up the lead."""
+
+    async def close(self) -> None:
+        """Give up the lead. The store may then lead or follow again."""
+
+    async def lost(self) -> None:
+        """Return if the lead is lost while the store is open. From then on `commit` raises `LeadLost`."""
+
+    async def accept(self) -> Link:
+        """The leader's end of the next link."""
+
+    async def connect(self) -> Link | None:
+        """A link to the leader, or None if there is none just now. The store is not open."""
 
     async def commit(self, writes: Sequence[Write]) -> None:
         """Apply all of the writes in order, durably, or none. A failed batch is tried again as it is."""

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
@@ -14,10 +14,11 @@ from typing import Literal, TypeVar
 import aiosqlite
 
 from downwind.core.errors import InvalidInput, StoreError
-from downwind.store import logs
+from downwind.store import logs, sockets
 from downwind.store.filelock import FileLock
+from downwind.store.filesystems import refuse_network_file_system
 from downwind.store.migrations import latest_version, pending_scripts
-from downwind.store.protocol import Query, Row, RowWrite, Table, Write
+from downwind.store.protocol import Link, Query, Row, RowWrite, Table, Write
 
 T = TypeVar("T")
 Durability = Literal["FULL", "NORMAL"]
@@ -31,8 +32,16 @@ class _Connection(aiosqlite.Connection):
     @classmethod
     async def through(cls, connect: Callable[[], sqlite3.Connection]) -> "_Connection":
         connection = cls(connect, iter_chunk_size=64)
-        await connection
+        try:
+            await connection
+        except Exception:
+            connection._thread.join()  # told to stop, it would otherwise call back to a loop that may be gone
+            raise
         return connection
+
+    async def close(self) -> None:
+        await super().close()
+        self._thread.join()
 
     async def run(self, function: Callable[[sqlite3.Connection], T]) -> T:
         """Do a whole transaction in one trip to the connection's thread, not one for each statement."""
@@ -88,6 +97,10 @@ class SQLiteStore:
         self.path = Path(path).expanduser().resolve()
         self._synchronous = synchronous
         self._lock = FileLock(self.path.with_name(f"{self.path.name}.lock"))
+        self.local_folder = self.path.with_name(f"{self.path.name}.engine")
+        self._socket_path = self.local_folder / "socket"
+        self._listener: sockets.Listener | None = None
+        self._is_checked = False
         self._writer: _Connection | None = None
         self._reader: _Connection | None = None
         self._blocking_reader: sqlite3.Connection | None = None
@@ -96,17 +109,30 @@ class SQLiteStore:
         self.logs_path = self.path.with_name(f"{self.path.name}.logs")
         self.logs = _OnDemand(f"the log file {self.logs_path}", self._connect_logs)
 
+    async def try_lead(self) -> bool:
+        with self._explained("open"):
+            if not self._is_checked:
+                self._check_place()
+            return self._lock.try_acquire()
+
     async def open(self) -> None:
+        if not await self.try_lead():
+            raise StoreError(f"The store {self.path} is in use by a downwind engine. Stop that first.")
         try:
             with self._explained("open"):
                 self._writer = await _Connection.through(self._connect_writer)
                 self._reader = await _Connection.through(self._connect_reader)
+                self.local_folder.mkdir(mode=0o700, exist_ok=True)
+                self._listener = sockets.Listener(self._socket_path)
             self._browser.usable = self.logs.usable = True
         except BaseException:
             await self.close()
             raise
 
     async def close(self) -> None:
+        if self._listener:
+            self._listener.close()
+            self._listener = None
         await self.logs.close()
         await self._browser.close()
         # The writer closes last, because only it can fold the write-ahead log back into the file.
@@ -118,6 +144,19 @@ class SQLiteStore:
         for connection in filter(None, connections):
             await connection.close()
         self._lock.release()
+        self._is_checked = False
+
+    async def lost(self) -> None:
+        await asyncio.Event().wait()  # a file lock lasts as long as its process
+
+    async def accept(self) -> Link:
+        assert self._listener is not None
+        with self._explained("share"):
+            return await self._listener.accept()
+
+    async def connect(self) -> Link | None:
+        with self._explained("reach the engine that leads"):
+            return await sockets.connect(self._socket_path)
 
     async def commit(self, writes: Sequence[Write]) -> None:
         try:
@@ -162,21 +201,23 @@ class SQLiteStore:
             raise
         return connection
 
-    def _connect_writer(self) -> sqlite3.Connection:
+    def _check_place(self) -> None:
         if self.path.is_dir():
             raise StoreError(
                 f"The store {self.path} is a folder. Name a file, such as {self.path / 'state.db'}."
             )
+        refuse_network_file_system(self.path)
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self.path.exists() and not self._lock.path.exists():  # leave no lock beside another's file
+            with closing(sqlite3.connect(self.path, _BUSY_SECONDS)) as connection:
+                self._migrations_needed(connection)
+        self._is_checked = True
+
+    def _connect_writer(self) -> sqlite3.Connection:
         _create_privately(self.path)
         connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None, cached_statements=256)
         try:
             self._migrations_needed(connection)
-            if not self._lock.try_acquire():
-                raise StoreError(
-                    f"The store {self.path} is in use by another downwind engine. Stop that one first, "
-                    "or give this one a store of its own."
-                )
             connection.executescript(
                 f"PRAGMA journal_mode = WAL; PRAGMA synchronous = {self._synchronous};"
                 "PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY"

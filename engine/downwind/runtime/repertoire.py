@@ -1,0 +1,78 @@
+"""The DAGs that an engine could run, as it describes them to the leader while it follows."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Literal
+
+from msgspec import json
+
+from downwind.authoring.settings import from_environment
+from downwind.core.dispatch import Dispatcher
+from downwind.core.errors import DagError
+from downwind.core.limits import Pool
+from downwind.core.schedule import NO_SCHEDULE
+from downwind.loading.folder import DagFolder
+from downwind.loading.library import Library
+from downwind.loading.protocol import LoaderOptions
+from downwind.loading.source import DagSource
+from downwind.runtime.options import Options
+from downwind.runtime.succession import Introduce, Welcome, place_of
+from downwind.store import rows
+
+Code = DagSource | DagFolder
+
+
+class Repertoire:
+    def __init__(self, sender: str, code: Sequence[Code], options: Options) -> None:
+        self.code = list(code)
+        self.can_lead = not options.passive
+        self._sender, self._options = sender, options
+        self._loaded: dict[str, list[DagSource]] = {}
+        """The DAGs of those folders that some leader did not have. The rest are left to the leader."""
+
+    def swap(self, old: Sequence[Code], new: Sequence[Code]) -> None:
+        dropped = set(map(id, old))
+        self.code = [*(kept for kept in self.code if id(kept) not in dropped), *new]
+
+    def introduction(self) -> Introduce:
+        folders = list(self._folders())
+        sources = [source for folder in folders for source in self._loaded.get(folder, ())] + self._given()
+        plans = {
+            dag_id: (version, plan) for version, dag_id, plan in (rows.plan_row(s.plan) for s in sources)
+        }
+        scheduled = [source.plan.dag_id for source in sources if source.plan.schedule != NO_SCHEDULE]
+        return Introduce(self._sender, self.can_lead, plans, scheduled, folders)
+
+    async def introduce(self, call: Callable[[Introduce], Awaitable[Welcome]]) -> None:
+        """Tell the leader of every DAG. One that this engine could not run is refused at once."""
+        welcome = await call(self.introduction())
+        stored = {name: json.decode(text, type=Pool) for name, text in welcome.pools.items()}
+        dispatcher = Dispatcher({**stored, **self._options.pools})
+        for source in self._given():
+            dispatcher.check(source.plan)
+        folders = self._folders()
+        if unloaded := [place for place in welcome.unknown_folders if place not in self._loaded]:
+            for place in unloaded:
+                self._loaded[place] = await self._load(place, folders[place])
+            await call(self.introduction())
+
+    def _given(self) -> list[DagSource]:
+        return [source for source in self.code if isinstance(source, DagSource)]
+
+    def _folders(self) -> dict[str, DagFolder]:
+        return {place_of(folder): folder for folder in self.code if isinstance(folder, DagFolder)}
+
+    async def _load(self, place: str, folder: DagFolder) -> list[DagSource]:
+        library = Library(LoaderOptions(self._options.airflow_version, self._setting))
+        try:
+            await library.add(folder)
+            await library.settle()
+            sources, reports = library.resolve({}, {})
+        finally:
+            await library.aclose()
+        if errors := [error for report in reports if report.path == place for error in report.errors]:
+            raise DagError("\n".join(errors))
+        return list(sources.values())
+
+    def _setting(self, kind: Literal["variable", "connection"], name: str) -> str | None:
+        given = self._options.variables if kind == "variable" else self._options.connections
+        return given[name] if name in given else from_environment(kind, name)

@@ -1,0 +1,98 @@
+"""Decides when another engine is better placed to lead, because it has code that this one lacks."""
+
+import logging
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
+
+from downwind.core.schedule import NO_SCHEDULE
+from downwind.loading.folder import DagFolder
+from downwind.runtime.command import Question
+from downwind.runtime.service import Batch, Service
+
+if TYPE_CHECKING:
+    from downwind.runtime.leader import Leader
+
+
+def place_of(folder: DagFolder) -> str:
+    return os.path.abspath(os.path.expanduser(folder.path))
+
+
+class Welcome(Struct):
+    unknown_folders: list[str]
+    """Those that the leader does not load. The follower introduces itself again, with their DAGs."""
+    pools: dict[str, str]
+    """The stored ones, as JSON."""
+
+
+class Introduce(Question[Welcome]):
+    """A follower's first request on each link, and again whenever it gains DAGs."""
+
+    sender: str
+    can_lead: bool = False
+    plans: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """By DAG id, the version and the plan as they would be stored."""
+    scheduled: Sequence[str] = ()
+    folders: Sequence[str] = ()
+
+    async def apply(self, leader: "Leader") -> Welcome:
+        leader.succession.consider(self)
+        unknown = [folder for folder in self.folders if folder not in leader.succession.folders]
+        return Welcome(unknown, leader.settings.stored["pool"])
+
+
+class Succession(Service):
+    """The lead goes to a follower that can run work that this engine cannot, once that strands none."""
+
+    def __init__(self, leader: "Leader") -> None:
+        super().__init__(leader)
+        self.folders: set[str] = set()
+        self.heir: str | None = None
+        self._candidates: dict[str, tuple[Introduce, set[str]]] = {}
+        """The followers that have DAGs which this engine lacks, with their ids."""
+
+    def consider(self, follower: Introduce) -> None:
+        catalog = self.leader.catalog
+        self.forget(follower.sender)
+        if lacking := follower.plans.keys() - catalog.sources.keys():
+            catalog.without_code.update((dag_id, follower.plans[dag_id]) for dag_id in lacking)
+            self._candidates[follower.sender] = (follower, lacking)
+        if follower.can_lead and self.leader.options.passive:
+            self._hand_over(follower)
+        self._judge()
+
+    def forget(self, sender: str) -> None:
+        if gone := self._candidates.pop(sender, None):
+            for dag_id in gone[1].difference(*(lacking for _, lacking in self._candidates.values())):
+                self.leader.catalog.without_code.pop(dag_id, None)
+
+    def committed(self, batch: Batch) -> None:
+        if self._candidates and (batch.changes.new_runs or batch.changes.runs):
+            self._judge()
+
+    def _judge(self) -> None:
+        sources = self.leader.catalog.sources
+        for follower, lacking in self._candidates.values():
+            wanted = any(d in follower.scheduled or self._has_runs(d) for d in lacking - sources.keys())
+            if follower.can_lead and wanted and not self._would_strand(follower):
+                self._hand_over(follower)
+
+    def _would_strand(self, follower: Introduce) -> bool:
+        has_our_files = self.folders.issubset(follower.folders)
+        return any(
+            source.plan.schedule != NO_SCHEDULE or self._has_runs(dag_id)
+            for dag_id, source in self.leader.catalog.sources.items()
+            if dag_id not in follower.plans and not (source.origin and has_our_files)
+        )
+
+    def _has_runs(self, dag_id: str) -> bool:
+        dag = self.leader.machine.dags.get(dag_id)
+        return dag is not None and any(not run.ended for run in dag.runs.values())
+
+    def _hand_over(self, follower: Introduce) -> None:
+        if self.heir is None:
+            self.heir = follower.sender
+            self.leader.log.event(logging.INFO, "handing_over_the_lead")
+            self.leader.ask_to_stop()
