@@ -89,6 +89,7 @@ def _spec(task: BaseOperator, priority: int, setups: Collection[str], schedule: 
         teardown_fails_run=task.on_failure_fail_dagrun,
         setups=tuple(setups),
         executor=task.executor or dag.executor or ("loop" if task.is_async else "thread"),
+        names_executor=bool(task.executor or dag.executor),
         queue=task.queue or "",
         executor_config=dict(task.executor_config or {}),
         pool=task.pool,

@@ -90,6 +90,11 @@ class Channel(Protocol):
 
     def set_variable(self, key: str, value: str | None) -> None: ...
 
+    def awaiting_worker(self) -> None:
+        """For the executor: the time from now until `got_worker` is not part of the execution timeout."""
+
+    def got_worker(self) -> None: ...
+
     def log(self, text: str) -> None:
         """Add to the try's log. The text may be any piece of the output: part of a line, or many lines."""
 

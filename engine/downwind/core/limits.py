@@ -29,7 +29,7 @@ class Pool(Struct, frozen=True):
 class Limit:
     """A counted resource: a pool, an executor, or a cap on a DAG's or a task's active instances."""
 
-    __slots__ = ("capacity", "interval", "name", "next_start", "parked", "through_waits", "used")
+    __slots__ = ("capacity", "interval", "name", "next_start", "parked", "through_waits", "trouble", "used")
 
     def __init__(self, name: str, capacity: float | None = None, *, through_waits: bool = False) -> None:
         self.name = name
@@ -37,6 +37,8 @@ class Limit:
         self.used = 0
         self.through_waits = through_waits
         """A deferred instance still counts."""
+        self.trouble = ""
+        """Why an executor takes no tasks for now."""
         self.interval = 0.0
         self.next_start = 0.0
         self.parked: dict[Lane, list[Entry]] = {}

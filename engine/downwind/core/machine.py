@@ -188,6 +188,18 @@ class Machine:
         self.journal.now = now
         self.tries.body_returned(instance, outcome)
 
+    def hold_timeout(self, instance: Instance) -> bool:
+        """Stop the execution timeout of a try whose code has yet to start. Returns whether it has one."""
+        timed = instance.node.spec.execution_timeout is not None
+        if holds := timed and instance.state is RUNNING and instance.details.wake is None:
+            self.tries.timers.cancel(instance)
+        return holds
+
+    def restart_timeout(self, instance: Instance, now: float) -> None:
+        if instance.state is RUNNING:
+            self.journal.now = now
+            self.tries.restart_timeout(instance)
+
     def push(self, instance: Instance, key: str, value: str) -> None:
         if instance.state is RUNNING or instance.state is DEFERRED:
             self.journal.push(instance, key, value)

@@ -74,6 +74,8 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Every setup, direct or not, that must succeed before it starts."""
 
     executor: str = "loop"
+    names_executor: bool = False
+    """The task or its DAG chose it, so the engine's default does not apply."""
     queue: str = ""
     executor_config: dict[str, Any] = {}
     """With `queue`, for the executor to interpret. It is plain JSON."""

@@ -61,6 +61,12 @@ class Tries:
         elif instance.node.spec.execution_timeout is not None or instance.node.spec.patience:
             self.set_timer(instance, self._cut_off_at(instance))
 
+    def restart_timeout(self, instance: Instance) -> None:
+        """Count a running try's time from now."""
+        instance.started = self._journal.now
+        self._journal.move(instance, RUNNING)
+        self.set_timer(instance, self._cut_off_at(instance))
+
     def body_returned(self, instance: Instance, outcome: Outcome | None) -> None:
         """Free a body's slots. Its outcome is stale if the try was ended while it ran."""
         self._dispatcher.release_slots(instance)
@@ -71,8 +77,10 @@ class Tries:
             self._journal.changes.closing.append(instance.run)
         elif outcome is None:
             self.interrupt(instance, "The engine stopped while this try was running.")
+        elif type(outcome) is Failed and outcome.cause == "interrupted":
+            self._lose(instance, outcome)
         else:
-            if instance.details.crashes:
+            if instance.details.crashes or instance.details.strikes:
                 self._journal.amend(instance, crashes=0, strikes=0)
             if instance.map_index >= 0 and not isinstance(outcome, Deferred) and outcome.label:
                 self._journal.amend(instance, label=outcome.label)
@@ -291,6 +299,16 @@ class Tries:
             return None
         allowance = _LAST_CHECK_SECONDS.get(instance.node.spec.executor, _LAST_REMOTE_CHECK_SECONDS)
         return max(deadline, self._journal.now + allowance)
+
+    def _lose(self, instance: Instance, loss: Failed) -> None:
+        """The executor has lost the try, with its worker. The task itself may be what kills workers."""
+        strikes = instance.details.strikes + 1
+        self._journal.amend(instance, strikes=strikes % MAX_STRIKES)
+        if strikes < MAX_STRIKES:
+            self.interrupt(instance, loss.error)
+        else:
+            error = f"{loss.error} That has now happened to this task {strikes} times in a row."
+            self.conclude(instance, Failed(error, cause="interrupted"))
 
     def _fail(self, instance: Instance, failure: Failed) -> None:
         journal, run = self._journal, instance.run

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import invalidate_caches
 from math import inf
 from pathlib import Path
@@ -204,6 +204,7 @@ class Library:
             )
         except Exception as error:
             loaded = LoadedFile(errors=[f"{file.path}: its loader failed: {error!r}"])
+        loaded = replace(loaded, sources=[s.defaulting_to(self._options.executor) for s in loaded.sources])
         entry.latest, entry.loading = loaded, None
         entry.expires = time.monotonic() + (loaded.refresh_seconds or inf)
         entry.imported = {path: stamp_of(path) for path in loaded.imported}

@@ -22,6 +22,8 @@ class LoaderOptions:
     """Looks up one of the engine's variables or connections."""
     workers: "Callable[[], WorkerPool] | None" = None
     """Gives the engine's worker processes, for a `WorkerLoader`. None if no engine runs."""
+    executor: str | None = None
+    """The engine's default. It is applied to what a loader gives."""
 
 
 @dataclass(frozen=True)

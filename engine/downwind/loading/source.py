@@ -1,13 +1,14 @@
 """A DAG that the engine can run: its Plan, and where its code is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from downwind.authoring.compile import compile_dag
 from downwind.authoring.dag import DAG
-from downwind.core.plan import Plan
+from downwind.core.plan import IN_PROCESS, Plan, TaskSpec
 from downwind.schedules.asking import AskTimetable
 
 
@@ -43,3 +44,14 @@ class DagSource:
     @classmethod
     def of(cls, dag: DAG, origin: DagFile | None = None, text: bytes = b"") -> "DagSource":
         return cls(compile_dag(dag), origin.path if origin else dag.fileloc, dag, origin, text)
+
+    @cached_property
+    def specs(self) -> dict[str, TaskSpec]:
+        return {spec.task_id: spec for spec in self.plan.tasks}
+
+    def defaulting_to(self, executor: str | None) -> "DagSource":
+        """With this executor for the tasks that name none. Code that is in a worker cannot come here."""
+        if executor is None or (self.dag is None and executor in IN_PROCESS):
+            return self
+        tasks = [t if t.names_executor else structs.replace(t, executor=executor) for t in self.plan.tasks]
+        return replace(self, plan=structs.replace(self.plan, tasks=tuple(tasks)))

@@ -37,6 +37,7 @@ class Attempt:
         "_log",
         "_pinned",
         "_run",
+        "_timeout_is_held",
         "begun",
         "instance",
         "job",
@@ -51,7 +52,7 @@ class Attempt:
         self._run = run
         self.instance = instance
         self.task: asyncio.Task[None] | None = None
-        self.begun = self.stopping = False
+        self.begun = self.stopping = self._timeout_is_held = False
         self._pinned: Pinned | None = None
         self._inner: asyncio.Task[Any] | None = None
         self._log: TryLog | None = None
@@ -128,6 +129,16 @@ class Attempt:
             self._leader.settings.set("variable", key, value)  # committed no later than the task's end
         else:
             self.block_on(self._leader.execute(SetSetting("variable", key, value)))
+
+    def awaiting_worker(self) -> None:
+        if self.instance and not self.job.probe:
+            self._timeout_is_held = self._leader.machine.hold_timeout(self.instance)
+
+    def got_worker(self) -> None:
+        if self.instance and self._timeout_is_held:
+            self._timeout_is_held = False
+            self._leader.machine.restart_timeout(self.instance, self.now())
+            self._leader.writer.nudge()
 
     def log(self, text: str) -> None:
         (self._log or self._open_log()).write(text)

@@ -41,6 +41,7 @@ class Engine(Calls):
         resources: The host's own objects, which tasks get as `resources`.
         variables: Strings, or anything that is JSON.
         connections: `Connection` objects, their fields, URIs or JSON.
+        executor: Where tasks run if neither they nor their DAG says, such as "process" or "dask".
         executors: Executors by name, beside the installed ones.
         max_coroutines: How many async bodies run at once.
         max_threads: How many blocking bodies run at once.
@@ -65,6 +66,7 @@ class Engine(Calls):
         resources: Mapping[str, Any] | None = None,
         variables: Mapping[str, object] | None = None,
         connections: Mapping[str, Connection | Mapping[str, Any] | str] | None = None,
+        executor: str | None = None,
         executors: Mapping[str, Executor] | None = None,
         max_coroutines: int = 10_000,
         max_threads: int = 128,
@@ -99,6 +101,7 @@ class Engine(Calls):
             resources=resources if resources is not None else {},
             variables={key: variable_text(key, value) for key, value in (variables or {}).items()},
             connections={key: connection_text(key, value) for key, value in (connections or {}).items()},
+            executor=executor,
             executors=dict(executors or {}),
             max_coroutines=max_coroutines,
             max_threads=max_threads,

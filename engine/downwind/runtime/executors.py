@@ -1,8 +1,8 @@
-"""Where bodies run. The loop and the engine's threads are built in; others are plugins."""
+"""Where bodies run. The loop, threads and worker processes are built in; others are plugins."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from downwind.authoring.execution import run_job, run_job_blocking, run_killable_job
 from downwind.core.errors import DagError
@@ -18,9 +18,21 @@ class Executor(Protocol):
     """How many bodies it runs at once."""
 
     def run(self, job: Job, source: DagSource, channel: Channel) -> Awaitable[Outcome]:
-        """Run a job. When cancelled, stop its code, and return or raise only once that has stopped."""
+        """Run a job. When cancelled, stop its code, and return or raise only once that has stopped.
+
+        The task's `queue` and `executor_config` are in `source.specs[job.task_id]`. A try that was lost
+        through no fault of its own is `Failed(why, cause="interrupted")`.
+        """
 
     async def aclose(self) -> None: ...
+
+
+@runtime_checkable
+class ConnectedExecutor(Executor, Protocol):
+    """An executor that needs something which may be out of reach."""
+
+    def connect(self, report: Callable[[str], None]) -> None:
+        """Start connecting. It gets no tasks until it reports "", nor after it reports what is wrong."""
 
 
 class LoopExecutor:
@@ -49,7 +61,7 @@ def find_executor(name: str, user: str) -> Executor:
 
     installed = entry_points(group=ENTRY_POINTS)
     if name not in installed.names:
-        choices = ", ".join(["loop", "thread", *sorted(installed.names)])
+        choices = ", ".join(["loop", "thread", "process", *sorted(installed.names)])
         raise DagError(
             f"{user} uses executor {name!r}, which is not installed. Choose from: {choices}. "
             f"Or pass your own: Engine(executors={{{name!r}: ...}})."

@@ -34,7 +34,10 @@ class Folders(Service):
         self._applying = asyncio.Lock()
         self._added = asyncio.Event()
         options = LoaderOptions(
-            leader.options.airflow_version, leader.settings.get, lambda: leader.launcher.workers()
+            leader.options.airflow_version,
+            leader.settings.get,
+            lambda: leader.launcher.workers(),
+            leader.options.executor,
         )
         self._library = Library(options, self._changed.set)
         self._given: dict[str, DagSource] = {}
@@ -46,6 +49,7 @@ class Folders(Service):
         folders = [given for given in inputs if isinstance(given, DagFolder)]
         for source in inputs:
             if isinstance(source, DagSource):
+                source = source.defaulting_to(self.leader.options.executor)
                 self.leader.catalog.register(source)
                 self._given[source.plan.dag_id] = source
         if not folders:

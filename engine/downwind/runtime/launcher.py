@@ -16,7 +16,13 @@ from downwind.core.plan import Plan
 from downwind.core.records import Callback, Instance, Run
 from downwind.core.states import RUNNING
 from downwind.runtime.attempt import Attempt
-from downwind.runtime.executors import Executor, LoopExecutor, ThreadExecutor, find_executor
+from downwind.runtime.executors import (
+    ConnectedExecutor,
+    Executor,
+    LoopExecutor,
+    ThreadExecutor,
+    find_executor,
+)
 from downwind.runtime.logs import log_key
 from downwind.runtime.marks import Mark
 from downwind.runtime.service import Batch, Service
@@ -37,7 +43,6 @@ class Launcher(Service):
         super().__init__(leader)
         self.loop = asyncio.get_running_loop()
         self.loop_thread = threading.get_ident()
-        options = leader.options
         self.executors: dict[str, Executor] = {}
         self.attempts: dict[Instance | Callback, Attempt] = {}
         self.memos: dict[Instance, Any] = {}
@@ -46,6 +51,9 @@ class Launcher(Service):
         self._idle = asyncio.Event()
         self._draining = self._hurried = False
         self._workers: WorkerPool | None = None
+
+    async def start(self) -> None:
+        options = self.leader.options
         built_in = {
             "loop": LoopExecutor(options.max_coroutines),
             "thread": ThreadExecutor(options.max_threads),
@@ -145,6 +153,20 @@ class Launcher(Service):
     def _add_executor(self, name: str, executor: Executor) -> None:
         self.executors[name] = executor
         self.leader.machine.dispatcher.set_executor(name, executor.capacity)
+        if isinstance(executor, ConnectedExecutor):
+            limit = self.leader.machine.dispatcher.executors[name]
+            limit.capacity, limit.trouble = 0, "It is still connecting."
+            executor.connect(partial(self._executor_reported, name))
+
+    def _executor_reported(self, name: str, trouble: str) -> None:
+        leader = self.leader
+        limit = leader.machine.dispatcher.executors[name]
+        if trouble and trouble != limit.trouble:
+            leader.log.event(logging.WARNING, "executor_unavailable", executor=name, error=trouble)
+        elif not trouble:
+            leader.log.event(logging.INFO, "executor_available", executor=name)
+        limit.capacity, limit.trouble = 0 if trouble else self.executors[name].capacity, trouble
+        leader.writer.nudge()
 
     async def _run_body(self, instance: Instance, attempt: Attempt) -> None:
         leader, run = self.leader, instance.run

@@ -26,6 +26,7 @@ class Options:
     """It only applies commands, and leads only while no engine wants to."""
     stand_ins: Mapping[tuple[str, str], Executor] = field(default_factory=dict)
     """What runs instead of a task, by DAG id and task id. For tests."""
+    executor: str | None = None
     airflow_version: AirflowVersion | None = None
     tracer_provider: Any = None
     capture_output: bool = False

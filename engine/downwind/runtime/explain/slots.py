@@ -12,7 +12,11 @@ from downwind.runtime.explain.evidence import FOLLOWED, Evidence, subject_of
 from downwind.runtime.explain.findings import Finding, Subject, command_line, listed
 from downwind.runtime.queries.settings import holders_of
 
-_EXECUTOR_OPTIONS = {"loop": "Engine(max_coroutines=...)", "thread": "Engine(max_threads=...)"}
+_EXECUTOR_OPTIONS = {
+    "loop": "Engine(max_coroutines=...)",
+    "thread": "Engine(max_threads=...)",
+    "process": "Engine(max_processes=...)",
+}
 
 
 def why_not_started(evidence: Evidence, subject: Subject) -> Finding:
@@ -46,6 +50,9 @@ def _without_slots(evidence: Evidence, subject: Subject, route: Route) -> Findin
         command = command_line("pools set", pool.name, str(pool.used + needed))
         finding = Finding("pool", words, f"Wait for a holder to end, or enlarge pool {pool.name!r}.", command)
         return _held(finding, subject, holders_of(evidence.leader, pool), pool, queue)
+    if executor.trouble:
+        words = f"waits for executor {executor.name!r}, which is unavailable. {executor.trouble}"
+        return Finding("executor", words, "It starts by itself once the executor is back.")
     if executor.used >= executor.capacity:
         words = f"waits for executor {executor.name!r}, whose {executor.capacity} places are all in use"
         fix = f"Wait, or raise {_EXECUTOR_OPTIONS.get(executor.name, 'the capacity of that executor')}."

@@ -68,10 +68,14 @@ class WorkerPool:
         """Have a worker that has `code` carry out an order. When cancelled, it stops that first."""
         if type(order) is Run and order.job.probe:
             return await self._probe(code, order, host)
-        worker = self._take_idle(code, order) or await self._queue_for(code, host)
+        worker: Worker | Done | None = self._take_idle(code, order)
+        if worker is None:
+            host.tell("awaiting_worker", ())
+            worker = await self._queue_for(code, host)
         if isinstance(worker, Done):
             return worker
         try:
+            host.tell("got_worker", ())
             done = await worker.perform(order, host)
             if not worker.is_usable:
                 await worker.killed()  # with whatever the job has left running, which must not meet a retry

@@ -59,17 +59,14 @@ class SettingsHost:
 class RemoteJob:
     """The `Host` of one job."""
 
-    def __init__(
-        self, job: Job, source: DagSource, channel: Channel, code: Code, spec: TaskSpec | None
-    ) -> None:
+    def __init__(self, job: Job, source: DagSource, channel: Channel, code: Code) -> None:
         self.code = code
-        self.spec = spec
         self._job = job
         self._source = source
         self._channel = channel
 
     def order(self) -> Run:
-        job, spec = self._job, self.spec
+        job, spec = self._job, self._source.specs.get(self._job.task_id)
         kept = job.memo if type(job.memo) is Kept else None
         sent = job if job.memo is None else replace(job, memo=None)
         if spec is None or job.callback or job.probe:
@@ -119,13 +116,12 @@ class RemoteJob:
 
 
 class RemoteJobs:
-    """Makes jobs ready to leave the process, working out only once what a DAG's jobs have in common."""
+    """Makes jobs ready to leave the process, packing each DAG's code only once."""
 
     def __init__(self) -> None:
-        self._prepared: WeakKeyDictionary[DagSource, tuple[Code, dict[str, TaskSpec]]] = WeakKeyDictionary()
+        self._codes: WeakKeyDictionary[DagSource, Code] = WeakKeyDictionary()
 
     def prepare(self, job: Job, source: DagSource, channel: Channel) -> RemoteJob:
-        if source not in self._prepared:
-            self._prepared[source] = code_of(source), {spec.task_id: spec for spec in source.plan.tasks}
-        code, specs = self._prepared[source]
-        return RemoteJob(job, source, channel, code, specs.get(job.task_id))
+        if source not in self._codes:
+            self._codes[source] = code_of(source)
+        return RemoteJob(job, source, channel, self._codes[source])

@@ -149,6 +149,12 @@ class RemoteChannel:
     def set_variable(self, key: str, value: str | None) -> None:
         self._ask("set_variable", key, value)
 
+    def awaiting_worker(self) -> None:
+        self._tell("awaiting_worker")
+
+    def got_worker(self) -> None:
+        self._tell("got_worker")
+
     def log(self, text: str) -> None:
         self._tell("log", storable_text(text))
 

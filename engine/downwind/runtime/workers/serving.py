@@ -21,7 +21,6 @@ from uuid import uuid4
 from downwind.authoring import settings
 from downwind.authoring.dag import DAG
 from downwind.authoring.execution import failure_of, run_job, run_job_blocking
-from downwind.authoring.operator import BaseOperator
 from downwind.authoring.output import capture_logging, capture_printing, declared_secrets
 from downwind.authoring.scope import running
 from downwind.core.errors import DagError
@@ -172,9 +171,7 @@ class Server:
         self._stopped = number
         if sole := self._sole:
             operator = getattr(sole[0].get(running), "operator", None)
-            if operator and getattr(type(operator), "on_kill", None) is not getattr(
-                BaseOperator, "on_kill", None
-            ):
+            if operator and operator.can_be_killed:
                 self.link.send(CleaningUp(number))
             signal.pthread_kill(threading.main_thread().ident or 0, _STOP_SIGNAL)
 
