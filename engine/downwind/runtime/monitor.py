@@ -105,8 +105,10 @@ class Monitor(Service):
     def _report_failures(self, batch: Batch) -> None:
         log, errors = self.leader.log, self.leader.metrics.errors
         for instance, try_number, failure, final in batch.changes.failures:
-            if failure.cause in ("timeout", "interrupted"):
-                errors["timeout" if failure.cause == "timeout" else "zombie"] += 1
+            if failure.cause == "timeout":
+                errors["timeout"] += 1
+            elif failure.cause == "interrupted" and self.leader.machine.start_budget:  # not by a shutdown
+                errors["zombie"] += 1
             if final or failure.cause != "interrupted":
                 errors["task_failure" if final else "retry"] += 1
             level, event = (logging.ERROR, "task_failed") if final else (logging.WARNING, "try_failed")

@@ -114,8 +114,8 @@ class ListInstances(Paged[Page[InstanceSummary]]):
             where.add("task_instances.state IN ('failed', 'upstream_failed')")
         elif self.states and FINISHED.isdisjoint(self.states):
             where.add("runs.ended = 0")
-        found, [(total,)] = await leader.browse(
-            *where.page(self, f"{_COLUMNS}, {_RUN_COLUMNS}", source, f"{order}, task_id, map_index")
+        found, total = await where.read_page(
+            leader, self, f"{_COLUMNS}, {_RUN_COLUMNS}", source, f"{order}, task_id, map_index"
         )
         if not total and self.dag_id is not None:
             await check_dag_exists(leader, self.dag_id)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from msgspec import Struct
 
@@ -10,7 +10,10 @@ from downwind.authoring.dates import to_timestamp
 from downwind.core.errors import InvalidInput, suggest
 from downwind.core.names import check_name
 from downwind.runtime.command import Question
-from downwind.store.protocol import Query
+from downwind.store.protocol import Query, Row
+
+if TYPE_CHECKING:
+    from downwind.runtime.leader import Leader
 
 T = TypeVar("T")
 
@@ -77,19 +80,19 @@ class Where:
         if until is not None:
             self.add(f"{column} <= ? AND {column} <> 0", to_timestamp(until, "until"))
 
-    def page(self, question: Paged[Any], columns: str, source: str, order: str) -> tuple[Query, Query]:
-        """The queries for a page's rows and for its total."""
+    async def read_page(
+        self, leader: "Leader", question: Paged[Any], columns: str, source: str, order: str
+    ) -> tuple[list[Row], int]:
+        """A page's rows, and its total."""
         question.check_page()
-        return (
-            Query(
-                f"SELECT {columns} FROM {source} {self} ORDER BY {order} LIMIT ? OFFSET ?",
-                (*self.parameters, question.limit, question.offset),
-            ),
-            Query(
-                f"SELECT count(*) FROM (SELECT 1 FROM {source} {self} LIMIT ?) AS counted",
-                (*self.parameters, question.offset + MAX_COUNTED),
-            ),
-        )
+        limit, offset = question.limit, question.offset
+        page = f"SELECT {columns} FROM {source} {self} ORDER BY {order} LIMIT ? OFFSET ?"
+        [found] = await leader.browse(Query(page, (*self.parameters, limit, offset)))
+        if len(found) < limit and (found or not offset):
+            return found, offset + len(found)
+        count = f"SELECT count(*) FROM (SELECT 1 FROM {source} {self} LIMIT ?) AS counted"
+        [[(total,)]] = await leader.browse(Query(count, (*self.parameters, offset + MAX_COUNTED)))
+        return found, total
 
 
 def marks(values: Collection[object]) -> str:

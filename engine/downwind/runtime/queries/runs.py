@@ -85,7 +85,7 @@ class ListRuns(Paged[Page[RunSummary]]):
         check_choices("order of runs called", [name], _ORDERS)
         direction = "" if name == self.order_by else " DESC"
         order = ", ".join(column + direction for column in dict.fromkeys((_ORDERS[name], "run_key")))
-        found, [(total,)] = await leader.browse(*where.page(self, LISTED_COLUMNS, "runs", order))
+        found, total = await where.read_page(leader, self, LISTED_COLUMNS, "runs", order)
         if not total and self.dag_id is not None:
             await check_dag_exists(leader, self.dag_id)
         return found, total
