@@ -5,11 +5,15 @@ A wait unwinds the stack. That is harmless if the call was the last thing that e
 """
 
 import ast
+import threading
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import lru_cache
 from inspect import getsource
 from typing import Any
+
+_parsing = threading.Lock()
+"""Early releases of Python 3.11 can fail when two threads parse at once."""
 
 
 class Caller(Enum):
@@ -37,7 +41,8 @@ def _overrides(kind: type, base: type) -> Caller:
 def _read(execute: Any) -> Caller:
     try:
         source = getsource(execute)
-        module = ast.parse(f"if 1:\n{source}" if source[0].isspace() else source)
+        with _parsing:
+            module = ast.parse(f"if 1:\n{source}" if source[0].isspace() else source)
         function = next(n for n in ast.walk(module) if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef))
     except (OSError, TypeError, SyntaxError, StopIteration):
         return Caller.GOES_ON_AFTERWARDS

@@ -59,12 +59,12 @@ class Probes:
         job = job_for(run, instance)
         job.probe, job.wake = method, Wake(text)
         attempt = Attempt(leader, run, instance)
-        attempt.job = job
+        attempt.job, attempt.task = job, asyncio.current_task()
         try:
             outcome = await leader.launcher.executors[source.plan.callback_executor].run(job, source, attempt)
         except BaseException as error:
             outcome = failure_of(error)
-        attempt.instance = None
+        attempt.instance = attempt.task = None
         return attempt.finish(outcome)
 
     def _stopped(self, instance: Instance, task: asyncio.Task[Outcome | None]) -> None:
