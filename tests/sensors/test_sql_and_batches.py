@@ -26,7 +26,7 @@ async def test_sql_sensors_wait_for_their_rows(virtual_engine, shop, tmp_path):
             success=lambda total: total == 5,
         )
         SqlSensor(task_id="own", conn_id=None, connect=lambda: sqlite3.connect(":memory:"), sql="SELECT 1")
-        SqlSensor(task_id="bad", sql="SELECT total FROM orders", failure=lambda total: total < 10)
+        SqlSensor(task_id="bad", sql="SELECT total FROM orders", failure=lambda total: total > 10)
         SqlSensor(task_id="empty", sql="SELECT 1 FROM orders WHERE 0", fail_on_empty=True)
         SqlSensor(task_id="writes", sql="DELETE FROM orders")
     connections = {"shop": {"conn_type": "sqlite", "host": str(tmp_path / "my shop.db")}}

@@ -19,6 +19,7 @@ from downwind.cli.summary import print_summary, show_progress
 from downwind.cli.terminal import echo
 from downwind.core.states import RunState, TaskState
 from downwind.loading.folder import DagFolder
+from downwind.runtime.child_runs import ChildRuns
 from downwind.runtime.client import RunHandle
 from downwind.runtime.commands import UnfinishedRuns
 from downwind.runtime.engine import Engine
@@ -87,9 +88,21 @@ async def _run(
         run = await _resume(engine, dag_id, **request) or await engine.trigger(dag_id, **request)
         async with show_progress(engine, run) if live else nullcontext():
             report = await run.wait()
+        await _wait_for_children(engine, run, {run.dag_id})
         failed = [task for task in report.tasks if task.state is TaskState.FAILED][:_TRACEBACKS_SHOWN]
         histories = [await run.tries(task.task_id, task.map_index) for task in failed]
         return report, [tries[-1] for tries in histories if tries]
+
+
+async def _wait_for_children(engine: Engine, run: RunHandle, lineage: set[str]) -> None:
+    """Leaving would cut off the runs that it triggered. A DAG that triggers itself would never be done."""
+    for dag_id, run_id in await engine.call(ChildRuns(run.dag_id, run.run_id)):
+        if dag_id not in lineage:
+            child = await engine.get_run(dag_id, run_id)
+            if not (await child.report()).ended:
+                print(f"Waiting for the triggered run {run_id} of {dag_id}.", file=sys.stderr)
+            print(f"The triggered run {run_id} of {dag_id}: {(await child.wait()).state}.", file=sys.stderr)
+            await _wait_for_children(engine, child, lineage | {dag_id})
 
 
 async def _resume(

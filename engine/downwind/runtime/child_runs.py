@@ -8,7 +8,7 @@ from downwind.core.errors import Conflict, InvalidInput
 from downwind.core.names import check_name
 from downwind.core.records import RunInfo
 from downwind.core.states import RUN_FINISHED
-from downwind.runtime.command import Command
+from downwind.runtime.command import Command, Question
 from downwind.runtime.commands import Clear, Trigger
 from downwind.store.protocol import Query, Table, Upsert
 
@@ -93,3 +93,18 @@ class StartChild(Command[RunInfo | None]):
             [found] = await leader.read(Query(sql, (dag_id, date)))
             run_id = found[0][0] if found else None
         return None if run_id is None else await leader.runs.find(dag_id, run_id)
+
+
+class ChildRuns(Question[list[tuple[str, str]]]):
+    """The DAG ids and run ids of the runs that a run's tasks have started."""
+
+    dag_id: str
+    run_id: str
+
+    async def apply(self, leader: "Leader") -> list[tuple[str, str]]:
+        sql = (
+            "SELECT DISTINCT c.dag_id, c.run_id FROM runs AS r JOIN child_runs AS c ON c.run_key = r.run_key "
+            "WHERE r.dag_id = ? AND r.run_id = ?"
+        )
+        [found] = await leader.read(Query(sql, (self.dag_id, self.run_id)))
+        return found
