@@ -21,11 +21,20 @@ from msgspec.structs import replace
 from downwind.authoring.compile import compile_dag
 from downwind.authoring.dag import DAG
 from downwind.core.errors import DagError, NotFound
+from downwind.core.jobs import Channel
 from downwind.core.plan import IN_PROCESS, Plan
 from downwind.loading.native import describe_import_error, import_dag_file
 from downwind.loading.source import DagFile, DagSource
 from downwind.runtime.workers.messages import Code, Parsed
 from downwind.schedules.asking import Slot, TimetableQuestion, answer_timetable
+
+
+class ThisWorker(Protocol):
+    scratch: Path
+    """A private folder, which is removed when the worker has gone."""
+
+    def channel(self) -> Channel | None:
+        """That of the job which has the worker to itself, for a thread that has no context."""
 
 
 class Dialect(Protocol):
@@ -34,8 +43,8 @@ class Dialect(Protocol):
     def warm_up(self) -> None:
         """Import what all such files need. Workers are forked afterwards, so it must start no thread."""
 
-    def install(self, code: Code, scratch: Path) -> None:
-        """Called once in each worker, before the file is imported. `scratch` is that worker's own folder."""
+    def install(self, code: Code, worker: ThisWorker) -> None:
+        """Called once in each worker, before the file is imported."""
 
     def explain(self, error: BaseException, file: DagFile) -> str:
         """The report of an import's failure, as `describe_import_error` gives it."""
@@ -75,11 +84,11 @@ class LoadedCode:
         self._by_id: dict[str, DAG] = {}
         self._blamed: list[str] = []
 
-    def load(self, scratch: Path) -> None:
+    def load(self, worker: ThisWorker) -> None:
         """Raises a DagError that is fit to show."""
         code = self._code
         try:
-            self._declared = self._import(code.origin, scratch) if code.origin else [pickle.loads(code.text)]
+            self._declared = self._import(code.origin, worker) if code.origin else [pickle.loads(code.text)]
         except BaseException as error:
             raise self._explained(error) from None
         self._by_id = {dag.dag_id: dag for dag in reversed(self._declared)}
@@ -111,7 +120,7 @@ class LoadedCode:
         own = {p for p in paths if type(p) is str and p.startswith(roots) and "/site-packages/" not in p}
         return Parsed([], sorted(own - {file.path}), dialect.notes(), time.process_time())
 
-    def _import(self, file: DagFile, scratch: Path) -> list[DAG]:
+    def _import(self, file: DagFile, worker: ThisWorker) -> list[DAG]:
         def give_up(*_: object) -> NoReturn:
             raise Timeout(
                 f"it was still importing after {file.timeout_seconds:g} s. Move slow work into a task."
@@ -128,7 +137,7 @@ class LoadedCode:
         signal.setitimer(signal.ITIMER_REAL, file.timeout_seconds)
         try:
             if self._dialect:
-                self._dialect.install(self._code, scratch)
+                self._dialect.install(self._code, worker)
             return import_dag_file(file, self._code.text)
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)

@@ -82,9 +82,8 @@ class Stop(_Message):
 class Reply(_Message):
     """Its number is the request's `ticket`."""
 
-    value: Any = None
-    error: tuple[str, str] | None = None
-    """The name of its class, and its text."""
+    encoded: bytes
+    """As in `wire.encode_reply`."""
 
 
 class Request(_Message):

@@ -1,21 +1,23 @@
 """The engine's half of a remote job: what is sent with it, and the answers to what it asks."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from contextvars import Context
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
-from downwind.core import errors
+from downwind.core.errors import TaskError
 from downwind.core.jobs import Channel, Job
 from downwind.core.outcomes import Deferred, Failed, Outcome
 from downwind.core.plan import IN_PROCESS, RETURN_KEY, TaskSpec
 from downwind.loading.source import DagSource
+from downwind.runtime import wire
 from downwind.runtime.workers.code import code_of
 from downwind.runtime.workers.keepsakes import unpickle
 from downwind.runtime.workers.messages import Code, Done, Kept, Reply, Request, Run
-from downwind.store.codec import storable_text
 
 _MAX_UNASKED_CHARS = 4096
 
@@ -25,22 +27,40 @@ class Host(Protocol):
 
     def tell(self, method: str, arguments: tuple[Any, ...]) -> None: ...
 
-    async def ask(self, method: str, arguments: tuple[Any, ...]) -> Any: ...
+    async def ask(self, method: str, arguments: tuple[Any, ...]) -> bytes:
+        """The value or the error, as `wire.encode_reply` gives it."""
 
 
-async def answer(host: Host, request: Request) -> Reply:
-    try:
-        return Reply(request.ticket, await host.ask(request.method, request.arguments))
-    except Exception as error:
-        return Reply(request.ticket, error=(type(error).__name__, storable_text(str(error))))
+class Desk:
+    """Takes one order's requests to its host, until the order ends."""
 
+    __slots__ = ("_answering", "host")
 
-def value_of(reply: Reply) -> Any:
-    if reply.error is None:
-        return reply.value
-    name, text = reply.error
-    kind = getattr(errors, name, None)
-    raise kind(text) if kind else errors.DownwindError(f"{name}: {text}")
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self._answering: set[asyncio.Task[None]] = set()
+
+    def serve(self, request: Request, send: Callable[[Reply], object]) -> None:
+        if not request.ticket:
+            self.host.tell(request.method, request.arguments)
+            return
+
+        async def answer() -> None:
+            send(Reply(request.ticket, await self.host.ask(request.method, request.arguments)))
+
+        task = asyncio.create_task(answer(), context=Context())
+        self._answering.add(task)
+        task.add_done_callback(self._answering.discard)
+
+    def close(self) -> None:
+        for task in self._answering:
+            task.cancel()
+
+    @staticmethod
+    def refuse(request: Request, send: Callable[[Reply], object]) -> None:
+        """For a request that has no order: it comes from a thread that some job has left behind."""
+        if request.ticket:
+            send(Reply(request.ticket, wire.encode_reply(TaskError("The try that asked this has ended."))))
 
 
 class SettingsHost:
@@ -52,8 +72,8 @@ class SettingsHost:
     def tell(self, method: str, arguments: tuple[Any, ...]) -> None:
         pass
 
-    async def ask(self, method: str, arguments: tuple[Any, ...]) -> Any:
-        return self._setting(method, *arguments)
+    async def ask(self, method: str, arguments: tuple[Any, ...]) -> bytes:
+        return wire.encode_reply(self._setting(method, *arguments))
 
 
 class RemoteJob:
@@ -88,15 +108,16 @@ class RemoteJob:
     def tell(self, method: str, arguments: tuple[Any, ...]) -> None:
         getattr(self._channel, method)(*arguments)
 
-    async def ask(self, method: str, arguments: tuple[Any, ...]) -> Any:
+    async def ask(self, method: str, arguments: tuple[Any, ...]) -> bytes:
         channel = self._channel
-        if method == "call":
-            import pickle
-
-            return pickle.dumps(await channel.call(pickle.loads(*arguments)))
-        if method in ("pull", "pull_mapped"):
-            await channel.prefetch(*arguments[:2])
-        return getattr(channel, method)(*arguments)
+        try:
+            if method == "call":
+                return wire.encode_reply(await channel.call(wire.decode_command(*arguments)))
+            if method in ("pull", "pull_mapped"):
+                await channel.prefetch(*arguments[:2])
+            return wire.encode_reply(getattr(channel, method)(*arguments))
+        except Exception as error:
+            return wire.encode_reply(error)
 
     def _inputs(self, spec: TaskSpec) -> Iterator[tuple[str, tuple[Any, ...], Any]]:
         """The small values that its arguments refer to, each of which would cost it a round trip."""
@@ -109,7 +130,7 @@ class RemoteJob:
             elif spec.map_scope:
                 asked.append(("pull", (task_id, key, index)))
             for method, arguments in asked:
-                with suppress(errors.TaskError):  # it was only a guess
+                with suppress(TaskError):  # it was only a guess
                     value = getattr(self._channel, method)(*arguments)
                     if not isinstance(value, str) or len(value) <= _MAX_UNASKED_CHARS:
                         yield method, arguments, value

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import pickle
 import socket
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping
@@ -16,14 +15,18 @@ from downwind.authoring.scope import awaited, is_on_loop
 from downwind.authoring.settings import from_environment, secrets_of
 from downwind.core.errors import NotFound
 from downwind.core.lookups import Lookup
+from downwind.runtime import wire
 from downwind.runtime.calls import TaskClient
 from downwind.runtime.command import Command
 from downwind.runtime.lookups import LookUp
 from downwind.runtime.workers.messages import FromWorker, Reply, Request, Run, frame
-from downwind.runtime.workers.relay import value_of
 from downwind.store.codec import storable_text
 
 T = TypeVar("T")
+
+
+class _Anything(Command[Any]):
+    """Stands for a request whose reply is plain data."""
 
 
 class Link:
@@ -36,7 +39,7 @@ class Link:
         self._pid = os.getpid()
         self._turn = threading.RLock()  # a finaliser may log while a message is being sent
         self._tickets = count(1)
-        self._unanswered: dict[int, Future[Reply]] = {}
+        self._unanswered: dict[int, Future[bytes]] = {}
 
     @property
     def is_forked(self) -> bool:
@@ -49,7 +52,7 @@ class Link:
             with self._turn:
                 self._connection.sendall(data)
 
-    def ask(self, number: int, method: str, *arguments: Any) -> Future[Reply]:
+    def ask(self, number: int, method: str, *arguments: Any) -> Future[bytes]:
         if self.is_forked:
             raise RuntimeError(
                 "A process that a task has forked cannot reach the engine. Read XComs, variables and "
@@ -60,15 +63,18 @@ class Link:
         self.send(Request(number, method, arguments, ticket))
         return reply
 
+    def value(self, number: int, method: str, *arguments: Any) -> Any:
+        return wire.decode_reply(_Anything(), self.ask(number, method, *arguments).result())
+
     def deliver(self, reply: Reply) -> None:
         with suppress(InvalidStateError):  # whoever asked was cancelled
-            self._unanswered.pop(reply.number).set_result(reply)
+            self._unanswered.pop(reply.number).set_result(reply.encoded)
 
     def setting(self, number: int, kind: str, name: str, mask: Callable[[str], object]) -> str | None:
         """What this file has put in the environment, or else what the engine has."""
         text = from_environment(kind, name)
         if text is None or (text == from_environment(kind, name, self.inherited) and not self.is_forked):
-            engines = value_of(self.ask(number, kind, name).result())
+            engines = self.value(number, kind, name)
             text = text if engines is None else engines
         for secret in () if text is None else secrets_of(kind, name, text):
             mask(secret)
@@ -109,17 +115,16 @@ class RemoteChannel:
         return TaskClient(self)
 
     async def call(self, command: Command[T]) -> T:
-        reply = self._link.ask(self._number, "call", pickle.dumps(command))
-        value: T = pickle.loads(value_of(await asyncio.wrap_future(reply)))
-        return value
+        reply = self._link.ask(self._number, "call", wire.encode_command(command))
+        return wire.decode_reply(command, await asyncio.wrap_future(reply))
 
     def now(self) -> float:
         return float(self._ask("now"))
 
     def look_up(self, lookup: Lookup) -> list[tuple[Any, ...]]:
         command = LookUp(lookup)
-        rows: list[tuple[Any, ...]] = pickle.loads(self._ask("call", pickle.dumps(command)))
-        return rows
+        reply = self._link.ask(self._number, "call", wire.encode_command(command))
+        return wire.decode_reply(command, reply.result())
 
     def pull(self, task_id: str, key: str, map_index: int) -> str | None:
         value: str | None = self._ask("pull", task_id, key, map_index)
@@ -189,7 +194,7 @@ class RemoteChannel:
     def _ask(self, method: str, *arguments: Any) -> Any:
         if (method, arguments) in self._known:
             return self._known[method, arguments]
-        return value_of(self._link.ask(self._number, method, *arguments).result())
+        return self._link.value(self._number, method, *arguments)
 
     def _tell(self, method: str, *arguments: Any) -> None:
         self._link.send(Request(self._number, method, arguments))

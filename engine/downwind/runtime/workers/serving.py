@@ -24,6 +24,7 @@ from downwind.authoring.execution import failure_of, run_job, run_job_blocking
 from downwind.authoring.output import capture_logging, capture_printing, declared_secrets
 from downwind.authoring.scope import running
 from downwind.core.errors import DagError
+from downwind.core.jobs import Channel
 from downwind.core.outcomes import Deferred, Failed, Outcome, Succeeded
 from downwind.runtime.workers.code import LoadedCode
 from downwind.runtime.workers.keepsakes import Keepsakes
@@ -61,7 +62,7 @@ class Server:
         self.number = 0
         """That of the order in hand, for the threads that have no context to tell them."""
         self._connection = connection
-        self._scratch = scratch
+        self.scratch = scratch
         self._name = uuid4().hex
         self._keepsakes = Keepsakes(self._name)
         self._orders: SimpleQueue[Order] = SimpleQueue()
@@ -92,6 +93,9 @@ class Server:
             self._finish(done)
         raise AssertionError
 
+    def channel(self) -> Channel | None:
+        return sole[1] if (sole := self._sole) else None
+
     def _listen(self) -> None:
         frames = Frames(TO_WORKER)
         try:
@@ -116,7 +120,7 @@ class Server:
 
     def _load(self) -> Done:
         try:
-            self._code.load(self._scratch)
+            self._code.load(self)
         except DagError as error:
             return self._refusal(str(error))
         return Done(self.number, Succeeded(), self._name)

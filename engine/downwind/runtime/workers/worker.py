@@ -10,8 +10,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from contextvars import Context
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 
 from msgspec import DecodeError
@@ -33,7 +32,7 @@ from downwind.runtime.workers.messages import (
     ToWorker,
     frame,
 )
-from downwind.runtime.workers.relay import Host, answer
+from downwind.runtime.workers.relay import Desk, Host
 
 _GRACE_SECONDS = 1.0
 _CLEANUP_SECONDS = 30.0
@@ -54,8 +53,8 @@ class TemplateProcess:
 
     def __init__(self) -> None:
         self._control, theirs = socket.socketpair()
-        passed = (theirs.fileno(),)
-        with theirs:
+        with theirs, children.held_descriptors() as held:
+            passed = (theirs.fileno(), *held)
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _START, " ".join(map(str, passed)), *map(str, sys.path)],
                 stdin=subprocess.DEVNULL,
@@ -91,10 +90,9 @@ class TemplateProcess:
 
 @dataclass(slots=True)
 class _Pending:
-    host: Host
+    desk: Desk
     done: "asyncio.Future[Done]"
     grace_seconds: float = _GRACE_SECONDS
-    answering: "set[asyncio.Task[None]]" = field(default_factory=set)
 
 
 class Worker:
@@ -150,7 +148,7 @@ class Worker:
         """When cancelled, it raises only once the order's code has stopped."""
         order.number = number = next(self._numbers)
         data = frame(order)
-        self.pending[number] = pending = _Pending(host, self._loop.create_future())
+        self.pending[number] = pending = _Pending(Desk(host), self._loop.create_future())
         self._send(data)
         if self._exited.done():
             self._end(Done(number, _death(None)))
@@ -225,7 +223,7 @@ class Worker:
             return
         text = self._decode(output)
         if self.name and self.pending and not self._shared:
-            next(iter(self.pending.values())).host.tell("log", (text,))
+            next(iter(self.pending.values())).desk.host.tell("log", (text,))
         else:
             logging.getLogger("downwind").debug("A worker wrote, outside any try: %s", text.rstrip())
 
@@ -244,7 +242,7 @@ class Worker:
             for message in self._frames.feed(data or b""):
                 pending = self.pending.get(message.number)
                 if isinstance(message, Request):
-                    self._serve(message, pending)
+                    (pending.desk.serve if pending else Desk.refuse)(message, self._tell)
                 elif pending and isinstance(message, CleaningUp):
                     pending.grace_seconds = _CLEANUP_SECONDS
                 elif pending and isinstance(message, Done):
@@ -255,24 +253,9 @@ class Worker:
             self.kill()
         self._log(output)
 
-    def _serve(self, request: Request, pending: _Pending | None) -> None:
-        if not request.ticket:
-            if pending:
-                pending.host.tell(request.method, request.arguments)
-            return
-
-        async def reply() -> None:
-            self._tell(await answer(pending.host if pending else _Nobody(), request))
-
-        task = self._loop.create_task(reply(), context=Context())
-        if pending:
-            pending.answering.add(task)
-            task.add_done_callback(pending.answering.discard)
-
     def _end(self, done: Done) -> None:
         pending = self.pending.pop(done.number)
-        for task in pending.answering:
-            task.cancel()
+        pending.desk.close()
         if done.spent:
             self.is_usable = False
         if not pending.done.done():
@@ -300,14 +283,6 @@ class Worker:
         for number in list(self.pending):
             self._end(Done(number, _death(status)))
         self._on_exit(self)
-
-
-class _Nobody:
-    def tell(self, method: str, arguments: object) -> None:
-        pass
-
-    async def ask(self, method: str, arguments: object) -> None:
-        raise RuntimeError("The try that started this thread has ended.")
 
 
 def _death(status: int | None) -> Failed:
