@@ -65,6 +65,9 @@ from downwind.runtime.connection import connect
 from downwind.runtime.engine import Engine
 from downwind.runtime.monitor import Stats
 from downwind.runtime.reports import RunReport, TaskReport, Try
+from downwind.runtime.scheduling.backfills import BackfillProgress
+from downwind.runtime.scheduling.calls import BackfillHandle, PlannedRun
+from downwind.runtime.scheduling.commands import DagStatus
 from downwind.runtime.wait_calls import Waiting
 from downwind.schedules.assets import Asset, AssetAlias, AssetAll, AssetAny, AssetOrTimeSchedule
 from downwind.schedules.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
@@ -95,6 +98,8 @@ __all__ = [
     "AssetEvent",
     "AssetOrTimeSchedule",
     "AsyncCallback",
+    "BackfillHandle",
+    "BackfillProgress",
     "BaseBranchOperator",
     "BaseNotifier",
     "BaseOperator",
@@ -111,6 +116,7 @@ __all__ = [
     "DagFolder",
     "DagRun",
     "DagRunInfo",
+    "DagStatus",
     "DataInterval",
     "DeadlineAlert",
     "DeadlineReference",
@@ -129,6 +135,7 @@ __all__ = [
     "OnceTimetable",
     "Param",
     "ParamValidationError",
+    "PlannedRun",
     "PokeReturnValue",
     "Pool",
     "PythonOperator",

@@ -117,6 +117,17 @@ class WaitSensor(_MomentSensor):
         return context.job.first_started + _seconds(self.time_to_wait, "time_to_wait")
 
 
+def weekday_numbers(week_day: str | int | Iterable[str | int], task_id: str) -> set[int | None]:
+    days = [week_day] if isinstance(week_day, str | int) else list(week_day)
+    numbers = {_DAYS.get(day.lower()) if isinstance(day, str) else day for day in days}
+    if not days or not numbers <= set(_DAYS.values()):
+        raise DagError(
+            f"Task {task_id!r} has week_day={week_day!r:.80}, but a day must be a name such as "
+            "'Monday', or a number from 1 to 7."
+        )
+    return numbers
+
+
 class DayOfWeekSensor(_MomentSensor):
     """Waits for one of some weekdays, in UTC: names, or numbers from 1 for Monday."""
 
@@ -128,13 +139,7 @@ class DayOfWeekSensor(_MomentSensor):
         super().__init__(**kwargs)
         self.week_day = week_day
         self.use_task_logical_date = use_task_logical_date
-        days = [week_day] if isinstance(week_day, str | int) else list(week_day)
-        self._days = {_DAYS.get(day.lower()) if isinstance(day, str) else day for day in days}
-        if not days or not self._days <= set(_DAYS.values()):
-            raise DagError(
-                f"Task {self.task_id!r} has week_day={week_day!r:.80}, but a day must be a name such as "
-                "'Monday', or a number from 1 to 7."
-            )
+        self._days = weekday_numbers(week_day, self.task_id)
 
     def due_at(self, context: Context) -> float:
         run = context.job.run

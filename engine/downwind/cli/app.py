@@ -4,11 +4,14 @@ from typing import Annotated
 
 import typer
 
-from downwind.cli import bench, check, run
+from downwind.cli import backfill, bench, check, next_runs, run, serve
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.run)
 app.command()(check.check)
+app.command()(serve.serve)
+app.command()(next_runs.next_runs)
+app.command()(backfill.backfill)
 app.command()(bench.bench)
 
 

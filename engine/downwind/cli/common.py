@@ -5,7 +5,6 @@ import json
 import logging
 import os
 import sys
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
@@ -16,6 +15,10 @@ from downwind.core.errors import InvalidInput
 from downwind.core.limits import Pool
 
 DagPath = Annotated[Path, typer.Argument(metavar="PATH", help="A DAG file, or a folder of them.")]
+DEFAULT_DB = "downwind.db"
+Db = Annotated[
+    str, typer.Option("--db", envvar="DOWNWIND_DB", metavar="FILE", help="Where the state is kept.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 Pools = Annotated[
     list[str] | None,
@@ -75,16 +78,6 @@ def parse_conf(text: str) -> dict[str, Any]:
     if not isinstance(conf, dict):
         raise InvalidInput(f'--conf must be a JSON object, such as \'{{"name": "value"}}\', not {text[:80]}.')
     return conf
-
-
-def parse_moment(text: str, option: str) -> datetime:
-    try:
-        moment = datetime.fromisoformat(text.strip())
-    except ValueError:
-        raise InvalidInput(
-            f"{option} must be a date such as 2024-03-15 or 2024-03-15T06:30+01:00, not {text!r}."
-        ) from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def parse_pools(definitions: list[str] | None) -> dict[str, Pool]:

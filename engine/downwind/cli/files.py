@@ -25,6 +25,8 @@ AirflowVersionOption = Annotated[
     ),
 ]
 
+OneDag = Annotated[str | None, typer.Argument(metavar="[DAG_ID]", help="Needed if PATH has several DAGs.")]
+
 _VERSIONS: dict[int | None, Literal[2, 3]] = {2: 2, 3: 3}
 
 

@@ -5,7 +5,6 @@ import logging
 import signal
 import sys
 from contextlib import ExitStack, nullcontext
-from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -14,30 +13,36 @@ import typer
 
 from downwind.cli import common
 from downwind.cli.common import AsJson, DagPath, Pools
-from downwind.cli.files import AirflowVersionOption, as_version, choose_dag
+from downwind.cli.dates import parse_moment
+from downwind.cli.files import AirflowVersionOption, OneDag, as_version, choose_dag
 from downwind.cli.summary import print_summary, show_progress
 from downwind.cli.terminal import echo
+from downwind.core.errors import InvalidInput
 from downwind.core.states import RunState, TaskState
 from downwind.loading.folder import DagFolder
 from downwind.runtime.child_runs import ChildRuns
-from downwind.runtime.client import RunHandle
+from downwind.runtime.client import RunHandle, encode_conf
 from downwind.runtime.commands import UnfinishedRuns
 from downwind.runtime.engine import Engine
 from downwind.runtime.folders import ListFiles
 from downwind.runtime.reports import RunReport, Try
+from downwind.runtime.scheduling.commands import TriggerFirstScheduled
+from downwind.schedules.zones import find_zone
 
 _TRACEBACKS_SHOWN = 5
 
 
 def run(
     path: DagPath,
-    dag_id: Annotated[
-        str | None, typer.Argument(metavar="[DAG_ID]", help="Needed if PATH has several DAGs.")
-    ] = None,
+    dag_id: OneDag = None,
     conf: Annotated[str | None, typer.Option(metavar="JSON", help="The run's conf.")] = None,
     logical_date: Annotated[
         str | None, typer.Option(metavar="DATE", help="The date that the run stands for.")
     ] = None,
+    scheduled: Annotated[
+        bool,
+        typer.Option("--scheduled", help="Take the first run of its schedule, rather than a manual one."),
+    ] = False,
     run_id: Annotated[
         str | None, typer.Option(help="With --db, a run of this id is joined if it exists.")
     ] = None,
@@ -53,16 +58,27 @@ def run(
     out = common.reserve_stdout() if as_json else sys.stdout
     common.own_the_process()
     logging.getLogger("downwind").setLevel(logging.DEBUG if verbose else logging.WARNING)
+    if scheduled and (logical_date or run_id):
+        raise InvalidInput("--scheduled takes its date and its id from the schedule, so give neither.")
     request = {
         "conf": None if conf is None else common.parse_conf(conf),
-        "logical_date": None if logical_date is None else common.parse_moment(logical_date, "--logical-date"),
+        "logical_date": logical_date,
         "run_id": run_id,
+        "scheduled": scheduled,
     }
     pools = common.parse_pools(pool)
     with ExitStack() as stack:
         store = db or Path(stack.enter_context(TemporaryDirectory(prefix="downwind-")), "run.db")
         folder, version = DagFolder(path, reload=False), as_version(airflow_version)
-        engine = Engine(store, folder, airflow_version=version, pools=pools, capture_output=True, echo=echo)
+        engine = Engine(
+            store,
+            folder,
+            schedules=False,
+            airflow_version=version,
+            pools=pools,
+            capture_output=True,
+            echo=echo,
+        )
         try:
             report, failures = asyncio.run(
                 _run(engine, path, dag_id, request, live=sys.stderr.isatty() and not as_json)
@@ -85,7 +101,7 @@ async def _run(
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, main.cancel)
     async with engine:
         dag_id = choose_dag(await engine.call(ListFiles(wait=True, dag_id=dag_id)), path, dag_id)
-        run = await _resume(engine, dag_id, **request) or await engine.trigger(dag_id, **request)
+        run = await _start(engine, dag_id, **request)
         async with show_progress(engine, run) if live else nullcontext():
             report = await run.wait()
         await _wait_for_children(engine, run, {run.dag_id})
@@ -105,18 +121,26 @@ async def _wait_for_children(engine: Engine, run: RunHandle, lineage: set[str]) 
             await _wait_for_children(engine, child, lineage | {dag_id})
 
 
-async def _resume(
+async def _start(
     engine: Engine,
     dag_id: str,
     conf: dict[str, Any] | None,
-    logical_date: datetime | None,
+    logical_date: str | None,
     run_id: str | None,
-) -> RunHandle | None:
-    """The run that the same command left unfinished. One with an id is found by triggering it again."""
-    if run_id is None and logical_date is None:
+    scheduled: bool,
+) -> RunHandle:
+    """A new run, or the one that the same command left unfinished."""
+    status = await engine.dag_status(dag_id)
+    if status.paused:
+        print(f"DAG {dag_id} is paused, so its run waits for `downwind dags unpause`.", file=sys.stderr)
+    if run_id is None and logical_date is None:  # one with an id is found by triggering it again
         for info in await engine.call(UnfinishedRuns(dag_id)):
             run = RunHandle(engine, info)
-            if info.run_type == "manual" and run.conf == (conf or {}):
+            if info.run_type == ("scheduled" if scheduled else "manual") and run.conf == (conf or {}):
                 print(f"Resuming run {run.run_id}.", file=sys.stderr)
                 return run
-    return None
+    if scheduled:
+        return RunHandle(engine, await engine.call(TriggerFirstScheduled(dag_id, encode_conf(conf))))
+    zone = find_zone(status.timezone)
+    date = None if logical_date is None else parse_moment(logical_date, "--logical-date", zone)
+    return await engine.trigger(dag_id, conf, run_id=run_id, logical_date=date)

@@ -16,6 +16,7 @@ from downwind.loading.source import DagFile
 Stamp = tuple[int, int, int]
 """Changes whenever a file does."""
 
+_NOT_CODE = {"__pycache__", ".git", ".hg", ".svn", ".ipynb_checkpoints"}
 _SYNTAX = "AIRFLOW__CORE__DAG_IGNORE_FILE_SYNTAX"
 _SAFE_MODE = "AIRFLOW__CORE__DAG_DISCOVERY_SAFE_MODE"
 _TIMEOUT = "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT"
@@ -91,7 +92,7 @@ class Scanner:
                 text = Path(directory, IGNORE_FILE).read_text("utf-8-sig", "replace")
                 rules += parse_rules(text, self._syntax, prefix)
         for name, entry in sorted(entries.items()):
-            if name.startswith(".") or name == "__pycache__":
+            if name in _NOT_CODE or name.startswith(".."):  # Kubernetes mounts a copy of each file in those
                 continue
             if name.endswith(".py") and os.path.isfile(entry):
                 if not is_ignored(prefix + name, False, rules):

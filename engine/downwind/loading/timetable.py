@@ -1,32 +1,35 @@
 """Asks a DAG's timetable, wherever its code is."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from functools import partial
 
 from msgspec.structs import replace
 
 from downwind.authoring.scheduling import CUSTOM
 from downwind.core.errors import DagError, InvalidInput
+from downwind.core.plan import Plan
 from downwind.core.schedule import Interval
 from downwind.loading.daemon import DaemonCall
 from downwind.loading.source import DagSource
 from downwind.schedules.asking import Slot, TimetableQuestion, answer_timetable
 from downwind.schedules.timetables import BUILT_IN, NullTimetable
 
+MAX_UPCOMING = 10_000
 _ANSWER_SECONDS = 30.0
 
 
 class Schedule:
     """One version of a DAG's schedule. Every method raises `DagError` if a user's timetable fails."""
 
-    def __init__(self, source: DagSource) -> None:
-        self._source = source
-        self.spec = spec = source.plan.schedule
+    def __init__(self, plan: Plan, source: DagSource | None) -> None:
+        self.plan, self._source = plan, source
+        self.spec = spec = plan.schedule
+        self.is_continuous = spec.timetable == "continuous"
         self._built_in = BUILT_IN.get(spec.timetable, NullTimetable).from_plain(spec.arguments)
 
     def require_timetable(self) -> None:
-        dag_id, spec = self._source.plan.dag_id, self.spec
+        dag_id, spec = self.plan.dag_id, self.spec
         if spec.refusal:
             raise InvalidInput(f"DAG {dag_id!r} is not scheduled. {spec.refusal}")
         if not spec.timetable:
@@ -41,15 +44,31 @@ class Schedule:
         slot = await self._ask(TimetableQuestion(at, manual=True))
         return slot.interval if slot else (at, at)
 
-    async def upcoming(self, last: Interval | None, now: float) -> AsyncIterator[Slot]:
+    async def upcoming(
+        self, count: int, now: float, last: Interval | None = None, planned: Slot | None = None
+    ) -> list[Slot]:
         """The runs to come, if each is made on time."""
-        while slot := await self.after(last, now):
-            yield slot
-            last, now = slot.interval, max(now, slot.run_after)
+        if type(count) is not int or not 0 <= count <= MAX_UPCOMING:
+            raise InvalidInput(f"The count must be a whole number up to {MAX_UPCOMING:,}, not {count!r:.80}.")
+        if self.spec.refusal:
+            self.require_timetable()
+        slots: list[Slot] = []
+        slot = planned if planned and planned.run_after > now else await self.after(last, now)
+        while slot and len(slots) < count:
+            slots.append(slot)
+            now = max(now, slot.run_after)
+            # When a continuous DAG next runs depends on how long this run takes.
+            slot = None if self.is_continuous else await self.after(slot.interval, now)
+        return slots
+
+    def why_none(self) -> str:
+        if self.spec.latest is not None:
+            return "Its end_date allows no more runs. Move that, or backfill the dates that you want."
+        return f"Its schedule ({self.spec.summary}) has no more runs."
 
     async def between(
         self, earliest: float, latest: float, now: float, last: Interval | None = None
-    ) -> AsyncIterator[Slot]:
+    ) -> AsyncGenerator[Slot, None]:
         """The runs in a range of dates that are due by `now`, whatever the DAG's own dates are."""
         question = TimetableQuestion(now, last, earliest, latest, catchup=True)
         while (slot := await self._ask(question)) and slot.run_after <= now and slot.start <= latest:
@@ -60,6 +79,10 @@ class Schedule:
         if self.spec.timetable != CUSTOM:
             return answer_timetable(self._built_in, question)
         source = self._source
+        if source is None:
+            raise DagError(
+                f"DAG {self.plan.dag_id!r} has a timetable of its own, so its code must be running."
+            )
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
                 if source.ask_timetable:

@@ -7,12 +7,13 @@ from downwind.core.jobs import Channel
 from downwind.runtime.client import Client
 from downwind.runtime.command import Command
 from downwind.runtime.queries.calls import EngineQueries
+from downwind.runtime.scheduling.calls import ScheduleCalls
 from downwind.runtime.wait_calls import WaitCalls
 
 R = TypeVar("R")
 
 
-class Calls(WaitCalls, Client, EngineQueries):
+class Calls(ScheduleCalls, WaitCalls, Client, EngineQueries):
     """Each feature's methods are in a base class of their own."""
 
 

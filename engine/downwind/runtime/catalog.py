@@ -32,6 +32,7 @@ class Catalog(Service):
         self._graphs[graph.version] = graph
         self.sources[plan.dag_id] = source
         self.leader.write(Insert(rows.PLANS, [row]))
+        self.leader.scheduling.registered(source, graph.version)
         self.leader.launcher.code_arrived(plan.dag_id)
         self.leader.waits.probes.code_arrived(plan.dag_id)
         self.leader.waits.external.dag_changed(plan.dag_id)
@@ -39,6 +40,7 @@ class Catalog(Service):
     def unregister(self, dag_id: str) -> None:
         del self.sources[dag_id]
         self.leader.machine.unregister(dag_id)
+        self.leader.scheduling.unregistered(dag_id)
 
     def source(self, dag_id: str) -> DagSource:
         try:

@@ -10,6 +10,7 @@ from downwind.core.names import check_name
 from downwind.core.plan import RETURN_KEY
 from downwind.core.records import IN_XCOMS, Instance, RunInfo
 from downwind.core.states import FAILURES, REMOVED
+from downwind.loading.timetable import Schedule
 from downwind.runtime.command import Command, Question
 from downwind.runtime.markers import follow_markers
 from downwind.runtime.reports import Snapshot, Try, moment
@@ -37,20 +38,25 @@ class Trigger(Command[RunInfo]):
             await leader.folders.settle(self.dag_id)
         run_id = self.run_id
         if run_id is None and self.logical_date is None:
-            return self._create(leader, None)
+            return await self._create(leader, None)
         if run_id is None:
             run_id = f"manual__{datetime.fromtimestamp(self.logical_date or 0, UTC).isoformat()}"
         check_name("The run id", run_id, InvalidInput)
         async with leader.runs.turn((self.dag_id, run_id)):
             existing = await leader.runs.find(self.dag_id, run_id)
-            return self._same(existing) if existing else self._create(leader, run_id)
+            return self._same(existing) if existing else await self._create(leader, run_id)
 
-    def _create(self, leader: "Leader", run_id: str | None) -> RunInfo:
+    async def _create(self, leader: "Leader", run_id: str | None) -> RunInfo:
         graph = leader.catalog.graph(self.dag_id)
         plan = graph.plan
         if plan.params:
             check_conf(plan, codec.to_plain(self.conf or "{}"))
         now, date = leader.clock.now(), self.logical_date
+        if date is None and plan.schedule.dates_every_run:
+            date = round(now, 6)  # as exact as the datetime that tasks will see
+        interval = None if date is None else (date, date)
+        if date is not None and plan.schedule.timetable:
+            interval = await Schedule(plan, leader.catalog.sources.get(self.dag_id)).manual_interval(date)
         info = RunInfo(
             next(leader.runs.keys),
             plan.dag_id,
@@ -60,7 +66,7 @@ class Trigger(Command[RunInfo]):
             "manual",
             self.conf,
             date,
-            None if date is None else (date, date),
+            interval,
         )
         leader.machine.create_run(info, graph)
         return info

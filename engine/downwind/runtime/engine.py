@@ -36,6 +36,7 @@ class Engine(Calls):
     Args:
         store: A SQLite file, created if need be; a URL whose scheme a plugin serves; or a Store.
         dags: DAG objects, files or folders.
+        schedules: With False, no run is created by a timetable or by an asset event.
         airflow_version: The version that Airflow files were written for, where they do not show it.
         pools: For each name, a number of slots or a `Pool`.
         resources: The host's own objects, which tasks get as `resources`.
@@ -61,6 +62,7 @@ class Engine(Calls):
         store: str | os.PathLike[str] | Store,
         dags: DagInput | Iterable[DagInput] = (),
         *,
+        schedules: bool = True,
         airflow_version: AirflowVersion | None = None,
         pools: Mapping[str, int | Pool] | None = None,
         resources: Mapping[str, Any] | None = None,
@@ -107,6 +109,7 @@ class Engine(Calls):
             max_threads=max_threads,
             max_processes=max_processes,
             drain_seconds=drain_seconds,
+            schedules=schedules,
             airflow_version=airflow_version,
             clock=clock or SystemClock(),
             capture_output=capture_output,

@@ -25,6 +25,7 @@ from downwind.runtime.executors import (
 )
 from downwind.runtime.logs import log_key
 from downwind.runtime.marks import Mark
+from downwind.runtime.scheduling.creation import ASSET_TRIGGERED
 from downwind.runtime.service import Batch, Service
 
 if TYPE_CHECKING:
@@ -177,6 +178,8 @@ class Launcher(Service):
                 attempt.begun = True
                 spec = instance.route.spec
                 attempt.job = job = job_for(run, instance)
+                if run.info.run_type == ASSET_TRIGGERED:
+                    job.events = await leader.scheduling.assets.events_of(run)
                 if job.wake:
                     job.memo = self.memos.pop(instance, None)
                 if spec.inputs and leader.xcoms.is_slow_to_pull(run, spec.inputs):
@@ -218,6 +221,8 @@ class Launcher(Service):
         outcome: Outcome | None = None
         try:
             async with self._callback_turns, asyncio.timeout(CALLBACK_TIMEOUT_SECONDS):
+                if run.info.run_type == ASSET_TRIGGERED:
+                    job.events = await leader.scheduling.assets.events_of(run)
                 if not attempt.stopping:
                     source = leader.catalog.source(run.info.dag_id)
                     outcome = await self.executors[source.plan.callback_executor].run(job, source, attempt)

@@ -24,6 +24,7 @@ from downwind.runtime.options import Options
 from downwind.runtime.receipts import Receipts
 from downwind.runtime.recovery import recover
 from downwind.runtime.runs import Runs
+from downwind.runtime.scheduling.service import Scheduling
 from downwind.runtime.service import Service
 from downwind.runtime.settings import Settings
 from downwind.runtime.succession import Succession, place_of
@@ -60,6 +61,7 @@ class Leader:
         self.leftovers = Leftovers(self)
         self.launcher = Launcher(self)
         self.waits = Waits(self)
+        self.scheduling = Scheduling(self)
         self.monitor = Monitor(self)
         self.followers = Followers(self)
         self.receipts = Receipts(self)
@@ -74,6 +76,7 @@ class Leader:
             self.xcoms,
             self.launcher,
             self.waits,
+            self.scheduling,
             self.monitor,
             self.receipts,
             self.succession,

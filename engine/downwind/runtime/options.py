@@ -22,6 +22,7 @@ class Options:
     max_processes: int
     drain_seconds: float
     clock: Clock
+    schedules: bool = True
     passive: bool = False
     """It only applies commands, and leads only while no engine wants to."""
     stand_ins: Mapping[tuple[str, str], Executor] = field(default_factory=dict)

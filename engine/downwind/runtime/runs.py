@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from itertools import count
@@ -82,6 +82,11 @@ class Runs(Service):
             return run.info
         row = await self._stored.get((dag_id, run_id))
         return rows.run_info(row) if row else None
+
+    async def has_any(self, dag_id: str, run_ids: Collection[str]) -> bool:
+        if any(self.leader.machine.find_run(dag_id, run_id) for run_id in run_ids):
+            return True
+        return any(await asyncio.gather(*[self._stored.get((dag_id, run_id)) for run_id in run_ids]))
 
     async def load(self, dag_id: str, run_id: str) -> Run:
         """The run in memory, brought back from the store if need be. Change it before the next await."""

@@ -1,0 +1,74 @@
+"""Sends e-mail through the server that a connection, or Airflow's SMTP settings, name."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from downwind import Connection, InvalidInput, NotFound
+
+DEFAULT_CONNECTION = "smtp_default"
+_SETTING = "AIRFLOW__SMTP__SMTP_"
+_IMPLICIT_TLS_PORT = 465
+
+
+def send_mail(conn_id: str, *, to: str | Sequence[str], subject: str, text: str, sender: str | None) -> None:
+    """It blocks. TLS is used if the server offers it, and a password is not sent without it."""
+    import smtplib
+    import ssl
+    from email.message import EmailMessage
+    from email.utils import formatdate, make_msgid
+
+    server = _server(conn_id)
+    extra, host, port = server.extra_dejson, server.host or "", server.port or smtplib.SMTP_PORT
+    message = EmailMessage()
+    message["From"] = sender or extra.get("from_email") or "downwind@localhost"
+    message["To"] = ", ".join(re.split(r"\s*[,;]\s*", to.strip(" ,;")) if isinstance(to, str) else to)
+    message["Subject"] = " ".join(subject.split())
+    message["Date"], message["Message-ID"] = formatdate(), make_msgid(domain="downwind")
+    message.set_content(text, cte="quoted-printable")
+
+    tls, timeout = ssl.create_default_context(cafile=extra.get("cafile")), float(extra.get("timeout", 30))
+    is_plain = _is_true(extra.get("disable_tls"))
+    is_implicit = _is_true(extra.get("ssl")) or (port == _IMPLICIT_TLS_PORT and not is_plain)
+    with (
+        smtplib.SMTP_SSL(host, port, timeout=timeout, context=tls)
+        if is_implicit
+        else smtplib.SMTP(host, port, timeout=timeout)
+    ) as smtp:
+        smtp.ehlo_or_helo_if_needed()
+        if not (is_implicit or is_plain):
+            if smtp.has_extn("starttls"):
+                smtp.starttls(context=tls)
+            elif server.login:
+                raise InvalidInput(
+                    f"The mail server {host} offers no TLS, so the password was not sent. "
+                    f"To send it anyway, set disable_tls on the connection {conn_id!r}."
+                )
+        if server.login:
+            smtp.login(server.login, server.password or "")
+        if refused := smtp.send_message(message):
+            raise smtplib.SMTPRecipientsRefused(refused)
+
+
+def _server(conn_id: str) -> Connection:
+    try:
+        return Connection.get(conn_id)
+    except NotFound:
+        settings = {k.removeprefix(_SETTING): v for k, v in os.environ.items() if k.startswith(_SETTING)}
+        if conn_id != DEFAULT_CONNECTION or "HOST" not in settings:
+            raise
+    return Connection(
+        host=settings["HOST"],
+        port=int(settings.get("PORT", 0)),
+        login=settings.get("USER"),
+        password=settings.get("PASSWORD"),
+        extra={
+            "from_email": settings.get("MAIL_FROM"),
+            "ssl": settings.get("SSL"),
+            "disable_tls": not _is_true(settings.get("STARTTLS", True)),
+        },
+    )
+
+
+def _is_true(value: object) -> bool:
+    return str(value).lower() in ("true", "1")
