@@ -4,9 +4,27 @@ import pytest
 from hypothesis import settings
 
 from downwind import Engine
+from postgres_server import PostgresServer, find_program
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """One server for all of the tests. A test that stops it starts it again."""
+    if not find_program("initdb"):
+        pytest.skip("PostgreSQL's server is not installed (on Debian: apt-get install postgresql).")
+    with PostgresServer(fsync="off", max_connections=200) as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """An empty database."""
+    url = postgres.new_database()
+    yield url
+    postgres.psql(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
 
 @pytest.fixture
