@@ -1,17 +1,25 @@
 """What sensors, operators, executors and stores are built on, beside the names in `downwind` itself."""
 
+from downwind.authoring.context import strings_in, template_macros
 from downwind.authoring.dates import to_seconds, to_timestamp
+from downwind.authoring.decorators import GroupFactory, TaskDecorator, TaskNamespace, dag_factory
 from downwind.authoring.exceptions import Suspend
 from downwind.authoring.execution import failure_of, run_job, run_job_blocking
+from downwind.authoring.mapped import MappedOperator, OperatorPartial
+from downwind.authoring.options import as_list
 from downwind.authoring.output import capture_logging, capture_printing, declared_secrets
 from downwind.authoring.overrides import Caller, caller_of
-from downwind.authoring.python import is_async_callable, parameters_of
+from downwind.authoring.params import NOTSET, Params
+from downwind.authoring.python import BranchMixin, is_async_callable, parameters_of
 from downwind.authoring.scope import is_on_loop, settle, then
 from downwind.authoring.sensor import Cadence
 from downwind.core.errors import LeadLost, suggest
 from downwind.core.jobs import Channel, Job
+from downwind.core.lookups import Lookup, Runs
 from downwind.core.names import check_name
 from downwind.core.outcomes import Deferred, Failed, Outcome, Skipped, Succeeded, Wait, Wake
+from downwind.core.plan import RETURN_KEY
+from downwind.core.records import RunInfo
 from downwind.core.spread import Spreader
 from downwind.core.timers import Timers
 from downwind.loading.native import describe_import_error, import_dag_file
@@ -36,8 +44,11 @@ from downwind.store.protocol import Link, Store
 __all__ = [
     "APPROVAL",
     "EXTERNAL",
+    "NOTSET",
+    "RETURN_KEY",
     "SIGNAL",
     "AskWatcher",
+    "BranchMixin",
     "Cadence",
     "Caller",
     "Channel",
@@ -51,6 +62,7 @@ __all__ = [
     "ExternalTarget",
     "Failed",
     "GetSignal",
+    "GroupFactory",
     "Job",
     "JudgeExternal",
     "LeadLost",
@@ -58,9 +70,15 @@ __all__ = [
     "LoadedFile",
     "Loader",
     "LoaderOptions",
+    "Lookup",
+    "MappedOperator",
     "Marked",
+    "OperatorPartial",
     "Outcome",
+    "Params",
     "Parent",
+    "RunInfo",
+    "Runs",
     "Skipped",
     "Slot",
     "Spreader",
@@ -68,6 +86,8 @@ __all__ = [
     "Store",
     "Succeeded",
     "Suspend",
+    "TaskDecorator",
+    "TaskNamespace",
     "Timers",
     "TimetableQuestion",
     "Trigger",
@@ -77,6 +97,7 @@ __all__ = [
     "WatchHost",
     "Watcher",
     "answer_timetable",
+    "as_list",
     "caller_of",
     "capture_logging",
     "capture_printing",
@@ -84,6 +105,7 @@ __all__ = [
     "check_name",
     "child_process",
     "codec",
+    "dag_factory",
     "declared_secrets",
     "describe_import_error",
     "encode_conf",
@@ -95,7 +117,9 @@ __all__ = [
     "run_job",
     "run_job_blocking",
     "settle",
+    "strings_in",
     "suggest",
+    "template_macros",
     "then",
     "to_seconds",
     "to_timestamp",

@@ -20,6 +20,9 @@ _EVALUATES = re.compile(
     r"\(\(|\$\[|\[\[|\$\{[^}]*[\[:!]|\b(let|declare|typeset|local|read|unset)\b|\s-v\s|\]\+?="
 )
 _SUBSCRIPT_COMMAND = re.compile(r"\[.*(\$\(|`|\$\{)", re.DOTALL)
+_SYNTAX = re.compile(r"\\[;&|<>()$`\\\n]|\$\(*|[;&|<>]+|[()`\n]|(?<![^\s;])\#")
+_NEXT_WORD = re.compile(r"[ \t]*([A-Za-z0-9]*)")
+_NESTED_SHELL = re.compile(r"\b(eval|ssh|(ba|da|k|z)?sh\s+(-\w*c|<<)|su\s.*-c)|\|\s*(ba)?sh\b")
 
 
 class _Place:
@@ -88,6 +91,23 @@ def assemble(parts: Sequence[str], variables: dict[str, str]) -> str:
             forms = {'"': "${%s}", "<<": "${%s}", "'": "'\"${%s}\"'", "$'": "'\"${%s}\"$'"}
             script.append(forms.get(place.innermost, '"${%s}"') % name)
     return "".join(script)
+
+
+def syntax_of(script: str, *, like: str | None = None) -> list[str]:
+    """The script's operators and expansions, each with the word after it, and then what it leaves open.
+
+    Quotes do not count in a script that hands text to another shell, or in one `like` such a script.
+    """
+    is_nested = _NESTED_SHELL.search(script if like is None else like)
+    place, found, position = _Place(), [], 0
+    for match in _SYNTAX.finditer(script):
+        place.read(script[position : match.start()])
+        position, inside = match.start(), place.innermost
+        is_live = inside in ("", "(", "`") or (inside in ('"', "<<") and match[0][0] in "$`")
+        if (is_live or is_nested) and (match[0][0] != "\\" or is_nested):
+            found.append(match[0] + _NEXT_WORD.match(script, match.end())[1])  # type: ignore[index]
+    place.read(script[position:])
+    return found + place.open
 
 
 def _check(value: str, place: _Place, script: str) -> None:

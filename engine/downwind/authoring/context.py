@@ -217,6 +217,11 @@ def _params(context: "Context") -> dict[str, Any]:
     return context.dag.params.defaults() | of_task | conf
 
 
+def template_macros() -> Any:
+    """The module that templates know as `macros`. Few use it, so it is imported late."""
+    return import_module("downwind.authoring.macros")
+
+
 def _if_set(value: Any) -> Any:
     return NOTSET if value is None else value
 
@@ -257,7 +262,7 @@ class Context(MutableMapping[str, Any]):
         "params": _params,
         "resources": lambda context: context.channel.resources,
         "engine": lambda context: context.channel.engine,
-        "macros": lambda _: import_module("downwind.authoring.macros"),
+        "macros": lambda _: template_macros(),
         "var": lambda _: {
             "value": _Lookup(Variable.get),
             "json": _Lookup(lambda key: Variable.get(key, deserialize_json=True)),
@@ -353,6 +358,11 @@ class Context(MutableMapping[str, Any]):
             self._pulled.append(text)
         return codec.decode(text)
 
+    @property
+    def has_pulled(self) -> bool:
+        """Whether it has read any text that another task made."""
+        return bool(self._pulled)
+
     def skip(self, task_ids: Iterable[str]) -> None:
         """Have these tasks skipped if this one succeeds. Teardowns never are."""
         tasks = self.dag.task_dict
@@ -364,13 +374,13 @@ class Context(MutableMapping[str, Any]):
         Call it before rendering anything that the author's Python may have built out of such text.
         """
         texts = [self.job.run.conf or "{}", *(self._pulled or ())]
-        self.outside_strings = {string for text in texts for string in _strings(codec.to_plain(text))}
+        self.outside_strings = {string for text in texts for string in strings_in(codec.to_plain(text))}
         self.outside_tags = {tag for string in self.outside_strings for tag in _TEMPLATE_TAG.findall(string)}
 
 
-def _strings(value: Any) -> Iterator[str]:
+def strings_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, list | dict):
         for part in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from _strings(part)
+            yield from strings_in(part)

@@ -82,6 +82,8 @@ class DAG(Scheduled):
 
     argument_checks: ClassVar[Mapping[str, Check]] = DAG_CHECKS
     context_class: type[Context] = Context
+    keeps_trailing_newline = True
+    """Whether a template's last newline is in what it renders to."""
     limits_tasks_per_run = False
     """Whether `max_active_tasks` holds for each run, rather than for all of them together."""
 

@@ -23,7 +23,6 @@ from downwind.authoring.scope import running
 from downwind.core.errors import InvalidInput, suggest
 from downwind.core.outcomes import Wait
 from downwind.core.states import TaskState
-from downwind.store import codec
 
 if TYPE_CHECKING:
     from downwind.authoring.context import Context
@@ -234,7 +233,7 @@ def resume(task: Any, context: "Context") -> Any:
     assert wait is not None and wake is not None
     if not wait.method or (wait.method == "execute" and not wait.kwargs and not wake.event):
         return task.execute(context)
-    kwargs = {"event": None, **codec.decode(wait.kwargs or "{}")}
+    kwargs = {"event": None, **context.decode(wait.kwargs or "{}")}
     if wake.event:
         kwargs["event"] = context.decode(wake.event)
     return getattr(task, wait.method)(context, **kwargs)
@@ -258,7 +257,7 @@ def _rebuild(text: str, context: "Context") -> BaseTrigger:
         raise TaskDeferralError(f"The trigger {stored.path} cannot be found any more: {error}") from None
     if not (isinstance(kind, type) and issubclass(kind, BaseTrigger)):
         raise TaskDeferralError(f"{stored.path} is not a BaseTrigger. Correct the trigger's serialize().")
-    trigger = kind(**codec.decode(stored.arguments))
+    trigger = kind(**context.decode(stored.arguments))
     trigger.task_instance = context["ti"]
     return trigger
 

@@ -47,7 +47,7 @@ class Jinja:
     def render(self, source: str, context: "Context", extensions: Sequence[str] = ()) -> Any:
         if source in context.outside_strings:
             return source
-        rendered = self._run(self._environment, source, context, extensions, {})
+        rendered = self._run(self.environment, source, context, extensions, {})
         if isinstance(rendered, jinja2.Undefined):
             str(rendered)  # a lone native expression is handed back as it is, without the usual complaint
         return rendered
@@ -72,7 +72,7 @@ class Jinja:
         return parts
 
     @cached_property
-    def _environment(self) -> jinja2.Environment:
+    def environment(self) -> jinja2.Environment:
         return self._build(_NativeSandbox if self._dag.render_template_as_native_obj else _Sandbox)
 
     @cached_property
@@ -86,7 +86,7 @@ class Jinja:
             "loader": jinja2.FileSystemLoader(folders, encoding="utf-8-sig"),
             "undefined": dag.template_undefined or jinja2.StrictUndefined,
             "extensions": ["jinja2.ext.do"],
-            "keep_trailing_newline": True,
+            "keep_trailing_newline": dag.keeps_trailing_newline,
         }
         environment = kind(**options | dag.jinja_environment_kwargs | overrides)
         environment.globals.update(dag.user_defined_macros)

@@ -14,7 +14,7 @@ from downwind.authoring.lazy import TaskOutput, outputs_in
 from downwind.authoring.options import TASK_CHECKS, Check, Hooks, TaskOptions, as_list, checked
 from downwind.authoring.output import task_logger
 from downwind.authoring.params import Params
-from downwind.authoring.scope import settle
+from downwind.authoring.scope import running, settle
 from downwind.authoring.setups import SetupBlock, open_blocks
 from downwind.authoring.wiring import Wirable
 from downwind.core.errors import DagError
@@ -324,9 +324,11 @@ class BaseOperator(Wirable):
         self.wire_inputs()
 
     def _join(self, group: TaskGroup) -> None:
-        group.dag.claim_id(self.task_id)
+        # An operator that a task makes only to call its `execute` must not change the DAG under later tries.
+        if getattr(running.get(), "dag", None) is not group.dag:
+            group.dag.claim_id(self.task_id)
+            group.dag.task_dict[self.task_id] = group.children[self.task_id] = self
         self.task_group = group
-        group.dag.task_dict[self.task_id] = group.children[self.task_id] = self
         if mapped_group := group.mapped_group:
             self.map_scope = mapped_group.group_id
 

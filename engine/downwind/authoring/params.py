@@ -54,6 +54,8 @@ def param_specs(params: Params, owner: str, task_id: str = "") -> list[ParamSpec
             )
             schema = codec.to_plain(codec.encode(param.schema, f"The schema of param {name!r} of {owner}"))
         except UnstorableValue as error:
+            if not param.schema:  # tasks get the default from the code, and there is nothing to check
+                continue
             raise DagError(str(error)) from None
         if schema:
             from jsonschema import SchemaError

@@ -99,7 +99,7 @@ class Scheduled:
             self.timetable.validate()
         except DagError as error:
             raise DagError(f"DAG {self.dag_id!r}: {error}") from None
-        check_order(f"DAG {self.dag_id!r}", start, end, self.timezone)
+        self.check_order(f"DAG {self.dag_id!r}", start, end)
         if vars(self).get("catchup") and start is None and _kind(self._time_part()):
             raise DagError(
                 f"DAG {self.dag_id!r} has catchup=True, so it needs a start_date to catch up from."
@@ -150,7 +150,7 @@ class Scheduled:
         """A task's dates count only where they are narrower than the DAG's."""
         if not (task.start_date or task.end_date or task.depends_on_past or task.wait_for_downstream):
             return None
-        check_order(f"Task {task.task_id!r}", task.start_date, task.end_date, self.timezone)
+        self.check_order(f"Task {task.task_id!r}", task.start_date, task.end_date)
         past = [task.task_id] if task.depends_on_past or task.wait_for_downstream else []
         past += sorted(task.downstream_task_ids) if task.wait_for_downstream else []
         earliest, latest = (at and self._timestamp(at) for at in (task.start_date, task.end_date))
@@ -171,6 +171,12 @@ class Scheduled:
         if len({spec.name for spec in specs}) < len(specs):
             raise DagError(f"DAG {self.dag_id!r} has two deadlines of the same name. Rename one.")
         return tuple(specs)
+
+    def check_order(self, owner: str, start: datetime | None, end: datetime | None) -> None:
+        if start and end and in_utc(end, self.timezone) < in_utc(start, self.timezone):
+            raise DagError(
+                f"{owner} has an end_date, {end}, that is before its start_date, {start}. Change one."
+            )
 
     def _timestamp(self, moment: Any) -> float:
         return in_utc(check.moment(moment), self.timezone).timestamp()
@@ -195,11 +201,6 @@ class Scheduled:
         raise DagError(
             f"schedule must be a cron string, a timedelta, a Timetable, assets or None, not {schedule!r:.80}."
         )
-
-
-def check_order(owner: str, start: datetime | None, end: datetime | None, zone: tzinfo) -> None:
-    if start and end and in_utc(end, zone) < in_utc(start, zone):
-        raise DagError(f"{owner} has an end_date, {end}, that is before its start_date, {start}. Change one.")
 
 
 def _kind(timetable: Timetable) -> str:

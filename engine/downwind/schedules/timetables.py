@@ -118,16 +118,16 @@ class EventsTimetable(BuiltIn):
 class _DataIntervalTimetable(BuiltIn):
     """Each run covers the time from one tick to the next, and starts at the second."""
 
-    _ticks: Cron | Steps
+    ticks: Cron | Steps
 
     def infer_manual_data_interval(self, *, run_after: datetime) -> DataInterval:
-        end = self._ticks.at_or_before(in_utc(run_after))
-        return DataInterval(self._ticks.before(end), end)
+        end = self.ticks.at_or_before(in_utc(run_after))
+        return DataInterval(self.ticks.before(end), end)
 
     def _next(
         self, last: DataInterval | None, earliest: datetime | None, catchup: bool, now: datetime
     ) -> DagRunInfo | None:
-        ticks = self._ticks
+        ticks = self.ticks
         bounds = [ticks.at_or_after(earliest)] if earliest else []
         if not catchup:
             bounds.append(ticks.before(self._latest_tick(earliest, now)))
@@ -138,39 +138,39 @@ class _DataIntervalTimetable(BuiltIn):
         return DagRunInfo.interval(max(bounds), ticks.after(max(bounds))) if bounds else None
 
     def _latest_tick(self, earliest: datetime | None, now: datetime) -> datetime:
-        return self._ticks.at_or_before(now)
+        return self.ticks.at_or_before(now)
 
     def _bounded_time(self, info: DagRunInfo) -> datetime:
         return info.logical_date
 
 
 class CronDataIntervalTimetable(_DataIntervalTimetable):
-    _ticks: Cron
+    ticks: Cron
 
     def __init__(self, cron: str, timezone: str | tzinfo = "UTC") -> None:
-        self._ticks = Cron(cron, zone_name(timezone))
+        self.ticks = Cron(cron, zone_name(timezone))
         self.description = cron
 
     def to_plain(self) -> dict[str, Any]:
-        return {"cron": self._ticks.expression, "timezone": self._ticks.zone}
+        return {"cron": self.ticks.expression, "timezone": self.ticks.zone}
 
 
 class DeltaDataIntervalTimetable(_DataIntervalTimetable):
-    _ticks: Steps
+    ticks: Steps
 
     def __init__(self, delta: Delta) -> None:
-        self._ticks = Steps(delta)
+        self.ticks = Steps(delta)
         self.description = f"every {describe_delta(delta)}"
 
     def to_plain(self) -> dict[str, Any]:
-        return {"delta": delta_to_plain(self._ticks.delta)}
+        return {"delta": delta_to_plain(self.ticks.delta)}
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Self:
         return cls(delta_from_plain(plain["delta"]))
 
     def _latest_tick(self, earliest: datetime | None, now: datetime) -> datetime:
-        return self._ticks.round_down(now, earliest or now)
+        return self.ticks.round_down(now, earliest or now)
 
 
 class _TriggerTimetable(BuiltIn):

@@ -1,0 +1,88 @@
+"""Says what to do about an Airflow file that fails to import."""
+
+import re
+import sys
+
+from downwind.plugin import DagFile, describe_import_error, suggest
+from downwind_airflow import modules
+
+_NO_NAME = re.compile(r"cannot import name '(\w+)' from '(airflow[\w.]*)'")
+_NO_ATTRIBUTE = re.compile(r"module '(airflow[\w.]*)' has no attribute '(\w+)'")
+_FAMILIES = ("apache", "atlassian", "cncf", "common", "dbt", "microsoft")
+"""Providers under these have two parts to their names, as `common.sql` has."""
+_INSTEAD = {
+    r"www|api_fastapi|api_connexion|auth|security|providers\.fab": "downwind has a web UI and API of its own",
+    r"executors": "choose an executor with executor= on the task",
+    r"secrets": "set AIRFLOW_VAR_* and AIRFLOW_CONN_*, or use `downwind import-airflow`",
+    r"jobs|migrations|models|utils\.(db|sqlalchemy)": "read runs with DagRun.find or xcom_pull",
+    r"cli": "use the `downwind` command",
+}
+
+
+def explain(error: BaseException, file: DagFile) -> str:
+    """`path:line: what went wrong`, and then the fix if one is known."""
+    described = describe_import_error(error, file).replace(" (unknown location)", "")
+    fix = fix_for(error)
+    return f"{described}. {fix}" if fix else described
+
+
+def fix_for(error: BaseException) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        return _for_module(_wanted_module(error))
+    if isinstance(error, ImportError) and (found := _NO_NAME.match(str(error))):
+        return _for_name(found[2], found[1])
+    if isinstance(error, AttributeError) and (found := _NO_ATTRIBUTE.match(str(error))):
+        return _for_name(found[1], found[2])
+    return ""
+
+
+def provider_package(module: str) -> str:
+    parts = module.split(".")[2:]
+    length = 2 if parts[0] in _FAMILIES else 1
+    return "-".join(["apache-airflow-providers", *parts[:length]])
+
+
+def _wanted_module(error: ModuleNotFoundError) -> str:
+    """The error names only the first package that is missing, and a provider is known by more than that."""
+    from linecache import getline
+    from traceback import walk_tb
+
+    name = error.name or ""
+    for frame, line in reversed(list(walk_tb(error.__traceback__))):
+        if found := re.search(rf"\b{re.escape(name)}\b[\w.]*", getline(frame.f_code.co_filename, line)):
+            return found[0]
+    return name
+
+
+def _for_module(module: str) -> str:
+    if module.partition(".")[0] != "airflow":
+        return (
+            f"Install the package that has {module.partition('.')[0]!r} beside downwind or, "
+            "if it is the project's own, put the folder that holds it on PYTHONPATH."
+        )
+    if modules.is_providers(module) and not _instead(module):
+        return f"Install the provider, without Airflow: {provider_package(module)}."
+    from difflib import get_close_matches
+
+    close = get_close_matches(module, modules.served_modules(), n=1, cutoff=0.9)
+    return f"Did you mean {close[0]}?" if close and not _instead(module) else _unsupported(module)
+
+
+def _for_name(module: str, name: str) -> str:
+    if modules.is_providers(module) and getattr(sys.modules.get(module), "__file__", None):
+        return f"The installed version of {provider_package(module)} lacks it."
+    if modules.is_providers(f"{module}.{name}"):
+        return _for_module(f"{module}.{name}")
+    if homes := modules.homes_of(name):
+        return f"Import it from {homes[0]}."
+    hint = suggest(name, modules.names_in(module))
+    return hint if hint.startswith("Did you mean") else _unsupported(f"{module}.{name}")
+
+
+def _instead(name: str) -> str:
+    return next((text for path, text in _INSTEAD.items() if re.match(rf"airflow\.({path})\b", name)), "")
+
+
+def _unsupported(name: str) -> str:
+    instead = _instead(name) or 'remove it, or see "Moving from Airflow" in the docs for what there is'
+    return f"downwind does not have {name}: {instead}."

@@ -1,0 +1,193 @@
+"""Where each of Airflow's names comes from, under its paths in Airflow 1.10, 2 and 3."""
+
+from downwind_airflow.modules import alias
+
+
+def standard(kind: str, names: str, source: str, new: str, *old: str) -> None:
+    """An operator or sensor, which Airflow 1.10 also gave from the package itself."""
+    modules = [f"{kind}.{name}" for name in (new, *old)]
+    alias(source, names, " ".join([*modules, f"providers.standard.{kind}.{new}", kind]))
+
+
+# DAGs, tasks and wiring
+alias(".dag", "DAG", ". models models.dag sdk sdk.definitions.dag")
+alias(".dag", "get_last_dagrun", "models.dag")
+alias(".decorators", "dag", "decorators models.dag sdk sdk.definitions.dag")
+alias(".decorators", "task task_group setup teardown", "decorators sdk sdk.definitions.decorators")
+alias(".decorators", "task_group", "decorators.task_group")
+alias(".decorators", "TaskGroup", "utils.task_group sdk sdk.definitions.taskgroup")
+alias(".operator", "BaseOperator", "models models.baseoperator operators sdk sdk.bases.operator")
+alias(".operator", "Operator=BaseOperator", "models models.operator")
+alias(".operator", "AbstractOperator=BaseOperator", "models.abstractoperator")
+alias("downwind.plugin", "MappedOperator", "models models.mappedoperator sdk.definitions.mappedoperator")
+alias("downwind.plugin", "OperatorPartial", "models.mappedoperator sdk.bases.operator")
+alias("downwind.plugin", "OperatorPartial", "sdk.definitions.mappedoperator")
+alias("downwind.plugin", "TaskDecorator", "decorators decorators.base sdk.bases.decorator")
+alias("downwind", "Task", "decorators.base sdk.bases.decorator")
+alias("downwind", "chain chain_linear cross_downstream", "models.baseoperator utils.helpers sdk")
+alias("downwind", "chain chain_linear cross_downstream", "sdk.bases.operator")
+alias("downwind", "Label EdgeModifier=Label", "utils.edgemodifier sdk sdk.definitions.edges")
+alias("downwind", "XComArg", ". models models.xcom_arg sdk sdk.definitions.xcom_arg")
+alias("downwind", "Param", "models models.param sdk sdk.definitions.param")
+alias("downwind.plugin", "ParamsDict=Params", "models.param sdk sdk.definitions.param")
+alias("downwind", "literal", "utils.template sdk")
+alias("downwind", "BaseNotifier", "notifications.basenotifier sdk sdk.bases.notifier")
+
+# What a running task sees
+alias(".context", "Context", "utils.context models.taskinstance sdk sdk.definitions.context")
+alias("downwind", "get_current_context", "sdk sdk.definitions.context")
+alias(".runs", "DagRun", "models models.dagrun")
+alias(".runs", "TaskInstance", "models models.taskinstance sdk")
+alias(".runs", "TaskInstanceKey", "models.taskinstance models.taskinstancekey sdk.types")
+alias(".runs", "RuntimeTaskInstance=TaskInstance", "sdk.execution_time.task_runner")
+alias(".runs", "RuntimeTaskInstanceProtocol=TaskInstance DagRunProtocol=DagRun", "sdk.types")
+alias(".runs", "XCom", "models models.xcom sdk.execution_time.xcom")
+alias(".served.macros", "*", "macros sdk.execution_time.macros")
+alias(".served.variables", "Variable", "models models.variable sdk sdk.definitions.variable")
+alias(".served.connections", "Connection", "models models.connection sdk sdk.definitions.connection")
+alias(".served.connections", "BaseHook", "hooks hooks.base hooks.base_hook sdk sdk.bases.hook")
+alias(".served.connections", "FSHook", "hooks.filesystem contrib.hooks.fs_hook")
+alias(".served.connections", "FSHook", "providers.standard.hooks.filesystem")
+alias("downwind", "mask_secret", "utils.log.secrets_masker sdk.log sdk.execution_time.secrets_masker")
+
+# Operators
+standard("operators", "BashOperator", "downwind_operators", "bash", "bash_operator")
+standard(
+    "operators", "EmptyOperator DummyOperator=EmptyOperator", "downwind", "empty", "dummy", "dummy_operator"
+)
+standard(
+    "operators",
+    "PythonOperator BranchPythonOperator ShortCircuitOperator get_current_context",
+    "downwind",
+    "python",
+    "python_operator",
+)
+standard("operators", "task", ".decorators", "python")
+standard("operators", "BaseBranchOperator BranchMixIn=SkipMixin", ".operators", "branch", "branch_operator")
+standard("operators", "TriggerDagRunOperator DagRunOrder", ".operators", "trigger_dagrun", "dagrun_operator")
+standard(
+    "operators",
+    "PythonVirtualenvOperator ExternalPythonOperator "
+    "BranchPythonVirtualenvOperator BranchExternalPythonOperator",
+    "downwind_operators.virtualenv",
+    "python",
+    "python_operator",
+)
+standard("operators", "LatestOnlyOperator", "downwind_operators", "latest_only", "latest_only_operator")
+standard("operators", "BranchDateTimeOperator", "downwind_operators", "datetime")
+standard("operators", "BranchDayOfWeekOperator", "downwind_operators", "weekday")
+alias(".operators", "BaseBranchOperator BranchMixIn=SkipMixin", "sdk sdk.bases.branch")
+alias(".operators", "SkipMixin", "models models.skipmixin sdk sdk.bases.skipmixin")
+alias(".operators", "SkipMixin", "providers.standard.utils.skipmixin")
+
+# Sensors and triggers
+_SENSOR_BASES = "sensors sensors.base sensors.base_sensor_operator operators.sensors sdk sdk.bases.sensor"
+alias("downwind", "BaseSensorOperator PokeReturnValue", _SENSOR_BASES)
+alias(".served.helpers", "poke_mode_only=unchanged", "sensors.base sdk.bases.sensor")
+standard("sensors", "BashSensor", "downwind_sensors", "bash")
+standard("sensors", "PythonSensor", "downwind_sensors", "python")
+standard("sensors", "FileSensor", "downwind_sensors", "filesystem")
+standard("sensors", "DayOfWeekSensor", "downwind_sensors", "weekday")
+standard("sensors", "DateTimeSensor", "downwind_sensors", "date_time", "date_time_sensor")
+standard("sensors", "TimeSensor", "downwind_sensors", "time", "time_sensor")
+standard("sensors", "TimeDeltaSensor WaitSensor", "downwind_sensors", "time_delta", "time_delta_sensor")
+standard("sensors", "DateTimeSensorAsync", ".sensors", "date_time")
+standard("sensors", "TimeSensorAsync", ".sensors", "time", "time_sensor")
+standard("sensors", "TimeDeltaSensorAsync", ".sensors", "time_delta")
+standard(
+    "sensors",
+    "ExternalTaskSensor ExternalTaskMarker",
+    "downwind_sensors",
+    "external_task",
+    "external_task_sensor",
+)
+alias("downwind_sensors", "ExternalTaskSensor TimeSensor TimeDeltaSensor", "operators.sensors operators")
+alias("downwind_sensors", "BashSensor", "contrib.sensors.bash_sensor")
+alias("downwind_sensors", "PythonSensor", "contrib.sensors.python_sensor")
+alias("downwind_sensors", "FileSensor", "contrib.sensors.file_sensor")
+alias("downwind_sensors", "DayOfWeekSensor", "contrib.sensors.weekday_sensor")
+alias("downwind_sensors", "DateTimeTrigger TimeDeltaTrigger", "triggers.temporal")
+alias("downwind_sensors", "DateTimeTrigger TimeDeltaTrigger", "providers.standard.triggers.temporal")
+alias("downwind", "BaseTrigger BaseEventTrigger=BaseTrigger TriggerEvent", "triggers.base")
+alias("downwind", "TaskSuccessEvent TaskFailedEvent TaskSkippedEvent", "triggers.base")
+
+# Schedules and assets
+_TIMETABLES = {
+    "base": "Timetable DagRunInfo DataInterval TimeRestriction",
+    "interval": "CronDataIntervalTimetable DeltaDataIntervalTimetable",
+    "trigger": "CronTriggerTimetable DeltaTriggerTimetable MultipleCronTriggerTimetable",
+    "events": "EventsTimetable",
+    "simple": "NullTimetable OnceTimetable ContinuousTimetable",
+    "assets": "AssetOrTimeSchedule",
+}
+for _module, _names in _TIMETABLES.items():
+    alias("downwind", _names, f"timetables.{_module} sdk.definitions.timetables.{_module} sdk")
+alias("downwind", "DeadlineAlert DeadlineReference", "sdk sdk.definitions.deadline")
+alias("downwind", "SyncCallback AsyncCallback", "sdk sdk.definitions.deadline sdk.definitions.callback")
+alias("downwind", "AssetAlias AssetAll AssetAny", "sdk sdk.definitions.asset")
+alias("downwind", "DatasetAlias=AssetAlias DatasetAll=AssetAll DatasetAny=AssetAny", "datasets")
+alias(".served.assets", "Asset", ". sdk sdk.definitions.asset")
+alias(".served.assets", "Dataset", ". datasets models.dataset sdk.definitions.asset")
+alias(".served.assets", "Metadata", "datasets.metadata sdk sdk.definitions.asset.metadata")
+alias(".served.assets", "DatasetOrTimeSchedule", "timetables.datasets")
+
+# Errors, states and settings
+alias(".served.exceptions", "*", "exceptions sdk.exceptions providers.standard.exceptions")
+alias(".served.exceptions", "AirflowException", ".")
+alias(".served.states", "State TaskInstanceState DagRunState", "utils.state")
+alias(".served.states", "TaskInstanceState DagRunState", "sdk")
+alias(".served.states", "TriggerRule", "utils.trigger_rule task.trigger_rule sdk")
+alias(".served.states", "DagRunType", "utils.types")
+alias("downwind", "WeightRule", "utils.weight_rule task.weight_rule sdk")
+alias(".config", "conf", "configuration sdk sdk.configuration")
+alias(".served.exceptions", "AirflowConfigException", "configuration")
+alias(".served.settings", "get getint getfloat getboolean has_option AIRFLOW_HOME", "configuration")
+alias(".served.settings", "*", "settings")
+alias(".served.settings", "__version__=version", ". sdk")
+alias(".served.settings", "version", "version")
+alias(".served.plugins", "AirflowPlugin", "plugins_manager sdk.plugins_manager")
+
+# Helpers
+alias(".served.timezone", "*", "utils.timezone sdk.timezone")
+alias(".served.timezone", "days_ago", "utils.dates")
+alias("datetime", "datetime timedelta", "utils.dates")
+alias(".served.helpers", "cron_presets", "utils.dates")
+alias(".served.helpers", "apply_defaults=unchanged", "utils.decorators utils")
+alias(".served.helpers", "LoggingMixin", "utils.log.logging_mixin . sdk.definitions._internal.logging_mixin")
+alias(".served.helpers", "chunks exactly_one at_most_one merge_dicts prune_dict", "utils.helpers")
+alias(
+    ".served.helpers", "determine_kwargs make_kwargs_callable", "utils.operator_helpers sdk.bases.decorator"
+)
+alias(".served.helpers", "context_to_airflow_vars", "utils.operator_helpers sdk.execution_time.context")
+alias(".served.helpers", "context_merge", "utils.context")
+alias(".served.helpers", "import_string", "utils.module_loading")
+alias(".served.helpers", "to_boolean", "utils.strings")
+alias(".served.helpers", "XCOM_RETURN_KEY", "utils.xcom models models.xcom")
+alias(".served.helpers", "NOTSET ArgNotSet is_arg_set", "utils.types sdk.definitions._internal.types")
+alias(".served.helpers", "DagStateChangeCallback", "models.dag sdk.definitions.dag")
+alias(".served.helpers", "TaskStateChangeCallback=DagStateChangeCallback", "models.baseoperator")
+alias(".served.helpers", "BaseOperatorLink", "models models.baseoperator models.baseoperatorlink sdk")
+alias(".served.helpers", "get_parsing_context=ParsingContext", "utils.dag_parsing_context sdk")
+alias("tempfile", "TemporaryDirectory", "utils.file")
+alias("functools", "cache cached_property", "compat.functools")
+alias("typing", "Literal ParamSpec Protocol Self TypedDict TypeGuard runtime_checkable", "typing_compat")
+
+# Airflow's database, whose names can be imported but not used
+_TABLES = {
+    "dag": "DagModel DagTag",
+    "dagbag": "DagBag",
+    "errors": "ImportError ParseImportError",
+    "log": "Log",
+    "pool": "Pool",
+    "renderedtifields": "RenderedTaskInstanceFields",
+    "serialized_dag": "SerializedDagModel",
+    "slamiss": "SlaMiss",
+    "taskfail": "TaskFail",
+    "taskinstance": "clear_task_instances",
+    "taskreschedule": "TaskReschedule",
+}
+for _module, _names in _TABLES.items():
+    alias(".served.orm", _names, f"models models.{_module}")
+alias(".served.orm", "Job BaseJob", "jobs jobs.job jobs.base_job")
+alias(".served.orm", "Session engine", "settings")
+alias(".served.orm", "provide_session create_session NEW_SESSION", "utils.session utils.db")

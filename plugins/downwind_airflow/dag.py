@@ -1,0 +1,224 @@
+"""Airflow's DAG: the native one, with each version's arguments and defaults."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import Any, NoReturn
+
+import pendulum
+
+import downwind
+from downwind import DagError, DataInterval, RunState, TimeRestriction
+from downwind.plugin import NOTSET, Runs, as_list, settle
+from downwind_airflow import active
+from downwind_airflow.arguments import DAG_CHECKS
+from downwind_airflow.config import conf, default_zone
+from downwind_airflow.context import Context2, Context3
+from downwind_airflow.runs import DagRun
+from downwind_airflow.served.helpers import LoggingMixin
+from downwind_airflow.served.timezone import coerce_datetime
+
+_RENAMED_IN_3 = {
+    "schedule_interval": "schedule",
+    "timetable": "schedule",
+    "concurrency": "max_active_tasks",
+    "fail_stop": "fail_fast",
+}
+_ONE_TIME = downwind.NullTimetable | downwind.OnceTimetable | downwind.ContinuousTimetable
+
+
+class DAG(downwind.DAG, LoggingMixin):
+    argument_checks = DAG_CHECKS
+    keeps_trailing_newline = False
+    max_consecutive_failed_dag_runs = 0
+    parent_dag: "DAG | None" = None
+
+    def __init__(self, dag_id: str, description: str | None = None, schedule: Any = NOTSET, **options: Any):
+        if schedule is not NOTSET:
+            options["schedule"] = schedule
+        for old, new in _RENAMED_IN_3.items():
+            if old not in options:
+                continue
+            if active.reading.version == 3:
+                raise DagError(f"DAG {dag_id!r} is given {old}, which Airflow 3 calls {new}. Rename it.")
+            if (value := options.pop(old)) is None and (old != "schedule_interval" or new in options):
+                continue
+            if options.get(new) is not None and new == "schedule":
+                raise DagError(
+                    f"DAG {dag_id!r} has more than one of schedule, schedule_interval and timetable."
+                )
+            options[new] = value
+        for name in ("max_active_runs", "max_active_tasks"):
+            if options.get(name) is None:
+                options.pop(name, None)
+        if isinstance(defaults := options.get("default_args"), dict):
+            dates = {name: defaults[name] for name in ("start_date", "end_date") if name in defaults}
+            options["default_args"] = defaults | {name: DAG_CHECKS[name](at) for name, at in dates.items()}
+        super().__init__(dag_id, description=description, **options)
+
+    # Scheduling
+
+    def read_schedule(self) -> None:
+        start = self.start_date or self.default_args.get("start_date")
+        self.timezone = self.timezone or getattr(start, "tzinfo", None) or default_zone()
+        super().read_schedule()
+        offset = self.timezone.utcoffset(None)
+        self.timezone = pendulum.timezone(
+            getattr(self.timezone, "key", None) or int(offset.total_seconds()) or "UTC"
+        )
+
+    def check_order(self, owner: str, start: datetime | None, end: datetime | None) -> None:
+        try:
+            super().check_order(owner, start, end)
+        except DagError:
+            active.note(f"{owner} has an end_date before its start_date, so it is never scheduled.")
+
+    def prepare(self) -> None:
+        self.read_schedule()
+        if not active.reading.decided and (doubt := self._what_the_version_decides()):
+            self.schedule_refusal = (
+                f"Its file does not show whether it is for Airflow 2 or 3, which disagree on {doubt}. "
+                "Say which with --airflow-version 2 or --airflow-version 3."
+            )
+        if self.schedule_refusal:
+            active.note(f"DAG {self.dag_id!r} is not scheduled. {self.schedule_refusal}")
+        if self.max_consecutive_failed_dag_runs:
+            self.on_failure_callback = _with(self.on_failure_callback, [self._pause_if_it_keeps_failing])
+        for task in self.tasks:
+            task.max_active_tis_per_dag = (
+                getattr(task, "task_concurrency", None) or task.max_active_tis_per_dag
+            )
+            if active.reading.version == 2:  # which calls the success callbacks of a task that skips itself
+                task.on_skipped_callback = _with(task.on_skipped_callback, as_list(task.on_success_callback))
+
+    def _what_the_version_decides(self) -> str:
+        given = vars(self)
+        if "schedule" not in given:
+            return "whether a DAG with no schedule runs daily" if self.date_range(self.tasks)[0] else ""
+        timetable = getattr(self.timetable, "timetable", self.timetable)
+        if isinstance(timetable, _ONE_TIME):  # type: ignore[misc,unused-ignore]
+            return ""
+        is_plain = not isinstance(self.schedule, downwind.Timetable)
+        if is_plain and conf.given("scheduler", "create_cron_data_intervals") is None:
+            return f"the logical date of a run of schedule={self.schedule!r}"
+        if "catchup" not in given and conf.given("scheduler", "catchup_by_default") is None:
+            return "whether missed runs are caught up"
+        return ""
+
+    def _pause_if_it_keeps_failing(self, context: downwind.Context) -> None:
+        limit = self.max_consecutive_failed_dag_runs
+        latest = DagRun.where(Runs(dag_ids=(self.dag_id,)), limit)
+        if [run.state for run in latest] == [RunState.FAILED] * limit:
+            settle(context.channel.engine.pause(self.dag_id))
+
+    @property
+    def schedule_interval(self) -> Any:
+        return self.schedule.summary if isinstance(self.schedule, downwind.Timetable) else self.schedule
+
+    @schedule_interval.setter
+    def schedule_interval(self, value: Any) -> None:
+        self.schedule = value
+
+    def following_schedule(self, dttm: datetime) -> Any:
+        """The first logical date after this moment."""
+        after = coerce_datetime(dttm)
+        if ticks := getattr(self.timetable, "ticks", None):
+            return coerce_datetime(ticks.after(after))
+        if isinstance(self.timetable, _ONE_TIME):  # type: ignore[misc,unused-ignore]
+            return None
+        info = self.timetable.next_dagrun_info(
+            last_automated_data_interval=self.timetable.infer_manual_data_interval(run_after=after),
+            restriction=TimeRestriction(None, None, catchup=True),
+        )
+        return info and coerce_datetime(info.logical_date)
+
+    def previous_schedule(self, dttm: datetime) -> Any:
+        ticks = getattr(self.timetable, "ticks", None)
+        return ticks and coerce_datetime(ticks.before(coerce_datetime(dttm)))
+
+    # Its runs
+
+    def get_run_data_interval(self, run: Any) -> DataInterval:
+        return DataInterval(run.data_interval_start, run.data_interval_end)
+
+    def get_last_dagrun(self, session: Any = None, include_externally_triggered: bool = False) -> Any:
+        return get_last_dagrun(self.dag_id, session, include_externally_triggered)
+
+    def get_dagrun(self, execution_date: Any = None, run_id: str | None = None, session: Any = None) -> Any:
+        return next(iter(DagRun.find(self.dag_id, run_id, execution_date)), None)
+
+    def get_dagruns_between(
+        self, start_date: datetime, end_date: datetime, session: Any = None
+    ) -> list[DagRun]:
+        return DagRun.find(self.dag_id, execution_start_date=start_date, execution_end_date=end_date)
+
+    def get_active_runs(self) -> list[Any]:
+        return [run.logical_date for run in DagRun.find(self.dag_id, state=RunState.RUNNING)]
+
+    def get_num_active_runs(self, *_: Any, **__: Any) -> int:
+        return len(self.get_active_runs())
+
+    def get_latest_execution_date(self, session: Any = None) -> Any:
+        run = self.get_last_dagrun(include_externally_triggered=True)
+        return run and run.logical_date
+
+    latest_execution_date = property(get_latest_execution_date)
+
+    # The rest
+
+    @property
+    def owner(self) -> str:
+        return ", ".join(sorted({task.owner for task in self.tasks}))
+
+    @property
+    def is_subdag(self) -> bool:
+        return self.parent_dag is not None
+
+    @property
+    def task_group_dict(self) -> dict[str, downwind.TaskGroup]:
+        return self.groups
+
+    def get_template_env(self, **_: Any) -> Any:
+        return self.renderer.jinja.environment
+
+    def set_dependency(self, upstream_task_id: str, downstream_task_id: str) -> None:
+        self.get_task(upstream_task_id).set_downstream(self.get_task(downstream_task_id))
+
+    def __rshift__(self, tasks: Any) -> Any:
+        """In Airflow 1.10, `dag >> task` put the task in the DAG."""
+        self.add_tasks(as_list(tasks))
+        return tasks
+
+    def test(self, *_: Any, **__: Any) -> NoReturn:
+        raise DagError(f"DAG {self.dag_id!r} cannot run itself. Use `downwind run {self.fileloc}`.")
+
+    cli = run = test
+
+
+def get_last_dagrun(dag_id: str, session: Any = None, include_externally_triggered: bool = False) -> Any:
+    kinds = () if include_externally_triggered else ("scheduled", "backfill", "asset_triggered")
+    return next(iter(DagRun.where(Runs(dag_ids=(dag_id,), run_types=kinds), limit=1)), None)
+
+
+def _with(callbacks: Any, more: list[Callable[..., Any]]) -> Any:
+    return [*as_list(callbacks), *more] if more else callbacks
+
+
+def apply_settings() -> None:
+    """Give the class the defaults of the file's version, or those that Airflow's settings say."""
+    is_3 = active.reading.version == 3
+    cron, delta = (
+        conf.getboolean("scheduler", f"create_{kind}_data_intervals") for kind in ("cron", "delta")
+    )
+    if is_3:  # which reads the first setting for both
+        delta = cron
+    DAG.cron_timetable = downwind.CronDataIntervalTimetable if cron else downwind.CronTriggerTimetable
+    DAG.delta_timetable = downwind.DeltaDataIntervalTimetable if delta else downwind.DeltaTriggerTimetable
+    DAG.context_class = Context3 if is_3 else Context2
+    DAG.schedule = None if is_3 else timedelta(days=1)
+    DAG.catchup = conf.getboolean("scheduler", "catchup_by_default")
+    DAG.dates_every_run = not is_3
+    DAG.ids_by_run_after = DAG.limits_tasks_per_run = is_3
+    DAG.max_active_runs = conf.getint("core", "max_active_runs_per_dag")
+    DAG.max_active_tasks = conf.getint("core", "max_active_tasks_per_dag")
+    DAG.max_consecutive_failed_dag_runs = conf.getint("core", "max_consecutive_failed_dag_runs_per_dag")
+    DAG.is_paused_upon_creation = conf.getboolean("core", "dags_are_paused_at_creation")

@@ -1,0 +1,174 @@
+"""Airflow's BaseOperator: the native one, with Airflow's further arguments, methods and defaults.
+
+Every native operator is served through `adapted`, which slips this class in just above the native base.
+"""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, TypeVar
+
+import downwind
+from downwind import Context
+from downwind.plugin import RETURN_KEY, Params, as_list
+from downwind_airflow import active
+from downwind_airflow.arguments import TASK_CHECKS
+from downwind_airflow.config import conf
+from downwind_airflow.served.helpers import context_to_airflow_vars
+
+Kind = TypeVar("Kind", bound=type[downwind.BaseOperator])
+
+
+class BaseOperator(downwind.BaseOperator):
+    argument_checks = TASK_CHECKS
+    on_interrupt = "fail"
+
+    inlets: Sequence[Any] = ()
+    run_as_user = resources = task_concurrency = None
+    doc_json = doc_yaml = doc_rst = None
+    ui_color, ui_fgcolor = "#fff", "#000"
+    template_fields_renderers: ClassVar[Mapping[str, str]] = {}
+    operator_extra_links: Sequence[Any] = ()
+    shallow_copy_attrs: Sequence[str] = ()
+
+    def apply_options(self, options: Mapping[str, Any]) -> None:
+        if unknown := options.keys() - self.argument_checks.keys() - _PLACEMENT:
+            options = dict(options)
+            if "xcom_push" in unknown:  # as Airflow 1.10's Bash and HTTP operators called it
+                options["do_xcom_push"] = options.pop("xcom_push")
+            if active.reading.lenient or conf.getboolean("operators", "allow_illegal_arguments"):
+                for name in sorted(unknown & options.keys()):
+                    active.note(f"{self.operator_name} has no argument {name!r}, so it has no effect.")
+                    del options[name]
+        super().apply_options(options)
+
+    def copy_for(self, context: Context) -> downwind.BaseOperator:
+        copy = super().copy_for(context)
+        copy.params = Params(context["params"])
+        if not context.job.probe:  # probes share a process
+            os.environ.update(context_to_airflow_vars(context, in_env_var_format=True))
+        return copy
+
+    def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
+        if type(self).prepare_template is not BaseOperator.prepare_template:
+            self.resolve_template_files()
+        super().render_template_fields(context)
+
+    def render_template(
+        self, content: Any, context: Any, jinja_env: Any = None, seen_oids: Any = None
+    ) -> Any:
+        return super().render_template(content, as_context(context))
+
+    def resolve_template_files(self) -> None:
+        """Replace the names of template files with their text, for `prepare_template` to work on."""
+        environment = self.get_template_env()
+        for name in self.template_fields:
+            value = getattr(self, name)
+            if isinstance(value, str) and value.endswith(tuple(self.template_ext)):
+                setattr(self, name, environment.loader.get_source(environment, value)[0])
+        self.prepare_template()
+
+    def prepare_template(self) -> None:
+        """Called when template files have been read, and before they are rendered."""
+
+    def get_template_env(self, dag: Any = None) -> Any:
+        return (dag or self.get_dag() or downwind.get_current_context().dag).renderer.jinja.environment
+
+    @staticmethod
+    def xcom_push(context: Any, key: str, value: Any, execution_date: Any = None) -> None:
+        context["ti"].xcom_push(key, value)
+
+    @staticmethod
+    def xcom_pull(
+        context: Any,
+        task_ids: Any = None,
+        dag_id: str | None = None,
+        key: str = RETURN_KEY,
+        include_prior_dates: bool | None = None,
+    ) -> Any:
+        return context["ti"].xcom_pull(task_ids, dag_id, key, bool(include_prior_dates))
+
+    @property
+    def task_type(self) -> str:
+        return type(self).__name__
+
+    @property
+    def operator_name(self) -> str:
+        return getattr(self, "custom_operator_name", None) or self.task_type
+
+    @property
+    def dag_id(self) -> str:
+        return self.dag.dag_id if self.has_dag() else f"adhoc_{self.owner}"
+
+    @property
+    def node_id(self) -> str:
+        return self.task_id
+
+    @property
+    def label(self) -> str:
+        prefix = self.task_group.child_id("") if self.task_group else ""
+        return self.task_display_name or self.task_id.removeprefix(prefix)
+
+    def has_dag(self) -> bool:
+        return self.task_group is not None
+
+    def get_dag(self) -> downwind.DAG | None:
+        return self.dag if self.has_dag() else None
+
+    def get_direct_relative_ids(self, upstream: bool = False) -> set[str]:
+        return self.upstream_task_ids if upstream else self.downstream_task_ids
+
+    def add_outlets(self, outlets: Any) -> None:
+        self.outlets = [*self.outlets, *as_list(outlets)]
+
+    def add_inlets(self, inlets: Any) -> None:
+        self.inlets = [*self.inlets, *as_list(inlets)]
+
+
+_PLACEMENT = {"dag", "task_group", "default_args", "params"}
+_adaptations: dict[type, type] = {downwind.BaseOperator: BaseOperator}
+
+
+def adapts(native: type) -> Callable[[Kind], Kind]:
+    """Have a class stand for a native operator, in the native classes that derive from that one too."""
+
+    def register(kind: Kind) -> Kind:
+        _adaptations[native] = kind
+        return kind
+
+    return register
+
+
+def adapted(native: type) -> Any:
+    if issubclass(native, BaseOperator):
+        return native
+    if native not in _adaptations:
+        bases = [adapted(base) for base in native.__bases__ if issubclass(base, downwind.BaseOperator)]
+        _adaptations[native] = type(native.__name__, (native, *bases), {"__module__": __name__})
+    return _adaptations[native]
+
+
+def as_context(given: Any) -> Context:
+    """Files pass on their `**kwargs`, or any dict, where a context is wanted."""
+    if isinstance(given, Context):
+        return given
+    running = downwind.get_current_context()
+    context = type(running)(running.dag, running.job, running.channel)
+    vars(context).update((name, value) for name, value in vars(running).items() if name == "operator")
+    context.update(given or {})
+    return context
+
+
+def apply_settings() -> None:
+    """Give the class the defaults that Airflow's settings say."""
+    defaults = {
+        "owner": conf.get("operators", "default_owner"),
+        "queue": conf.get("operators", "default_queue"),
+        "retries": conf.getint("core", "default_task_retries"),
+        "retry_delay": conf.gettimedelta("core", "default_task_retry_delay"),
+        "execution_timeout": conf.gettimedelta("core", "default_task_execution_timeout"),
+        "weight_rule": conf.get("core", "default_task_weight_rule"),
+        "email_on_failure": conf.getboolean("email", "default_email_on_failure"),
+        "email_on_retry": conf.getboolean("email", "default_email_on_retry"),
+    }
+    for name, value in defaults.items():
+        setattr(BaseOperator, name, TASK_CHECKS[name](value))

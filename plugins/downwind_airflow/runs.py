@@ -1,0 +1,398 @@
+"""`dag_run` and `ti` as Airflow has them, and read-only look-ups of other runs and their tasks.
+
+One that is looked up is the same class as the running one, over a context of its own.
+"""
+
+import getpass
+import socket
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from msgspec.structs import replace
+
+import downwind
+from downwind import Context, InvalidInput, NotFound, RunState, get_current_context
+from downwind.plugin import NOTSET, RETURN_KEY, Job, Lookup, RunInfo, Runs, as_list, settle
+from downwind_airflow import active
+from downwind_airflow.config import conf
+from downwind_airflow.served.states import DagRunType, TaskInstanceState
+from downwind_airflow.served.timezone import coerce_datetime
+
+
+def look_up(lookup: Lookup) -> list[tuple[Any, ...]]:
+    if not active.in_task():
+        raise InvalidInput(
+            "Runs can be looked up only inside a task or a callback, not while the file is imported."
+        )
+    return get_current_context().channel.look_up(lookup)
+
+
+def timestamp(moment: datetime | None) -> float | None:
+    return None if moment is None else float(coerce_datetime(moment).timestamp())
+
+
+def names(given: Any) -> tuple[str, ...]:
+    """One id or state, or several, as plain strings."""
+    return () if given is None else tuple(map(str, [given] if isinstance(given, str) else given))
+
+
+def _context_for(job: Job) -> Context:
+    running = get_current_context()
+    context = type(running)(running.dag, job, running.channel)
+    if job.run.dag_id == running.dag.dag_id and running.dag.has_task(job.task_id):
+        context.operator = running.dag.get_task(job.task_id)
+    return context
+
+
+class DagRun(downwind.DagRun):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        run = context.job.run
+        self._context = context
+        self.id, self.queued_at = run.key, context.moment(run.created)
+        self.execution_date = self.logical_date
+        is_renamed = active.reading.version == 2 and run.run_type == DagRunType.ASSET_TRIGGERED
+        self.run_type = DagRunType.DATASET_TRIGGERED if is_renamed else DagRunType(run.run_type)
+        self.external_trigger = self.run_type == DagRunType.MANUAL
+        self.is_backfill = self.run_type == DagRunType.BACKFILL_JOB
+        self.clear_number = context.job.generation
+
+    @classmethod
+    def where(cls, runs: Runs, limit: int | None = None) -> list["DagRun"]:
+        """Newest first."""
+        found = []
+        for *info, start, end, state, started, ended in look_up(Lookup("runs", runs, limit=limit)):
+            context = _context_for(Job(RunInfo(*info, None if start is None else (start, end)), started))  # type: ignore[call-arg]
+            context["dag_run"] = run = cls(context)
+            run.state = RunState(state)
+            run.start_date, run.end_date = context.moment(started or None), context.moment(ended or None)
+            found.append(run)
+        return found
+
+    @classmethod
+    def find(
+        cls,
+        dag_id: str | Iterable[str] | None = None,
+        run_id: str | Iterable[str] | None = None,
+        execution_date: Any = None,
+        state: str | None = None,
+        external_trigger: bool | None = None,
+        no_backfills: bool = False,
+        run_type: str | None = None,
+        session: Any = None,
+        execution_start_date: datetime | None = None,
+        execution_end_date: datetime | None = None,
+        *,
+        logical_date: Any = None,
+        logical_start_date: datetime | None = None,
+        logical_end_date: datetime | None = None,
+    ) -> list["DagRun"]:
+        """Oldest first."""
+        runs = Runs(
+            dag_ids=names(dag_id),
+            run_ids=names(run_id),
+            states=names(state),
+            logical_dates=tuple(filter(None, map(timestamp, as_list(execution_date or logical_date)))),
+            since=timestamp(execution_start_date or logical_start_date),
+            until=timestamp(execution_end_date or logical_end_date),
+        )
+        return [
+            run
+            for run in reversed(cls.where(runs))
+            if external_trigger in (None, run.external_trigger)
+            and run_type in (None, run.run_type)
+            and not (no_backfills and run.is_backfill)
+        ]
+
+    @property
+    def dag(self) -> downwind.DAG:
+        if self._context.dag.dag_id != self.dag_id:
+            raise NotFound(f"The code of DAG {self.dag_id!r} is not at hand in a task of another DAG.")
+        return self._context.dag
+
+    def get_dag(self) -> downwind.DAG:
+        return self.dag
+
+    def get_state(self) -> RunState:
+        return self.state
+
+    def get_previous_dagrun(self, state: str | None = None, session: Any = None) -> "DagRun | None":
+        date = self._context.job.run.logical_date
+        runs = Runs(dag_ids=(self.dag_id,), states=names(state), until=date and date - 1e-6)
+        return next((run for run in self.where(runs, limit=2) if run.id != self.id), None)
+
+    def get_task_instances(self, state: Any = None, session: Any = None) -> list["TaskInstance"]:
+        wanted = [state] if isinstance(state, str) else state
+        return [ti for ti in self._instances(()) if not wanted or ti.state in wanted]
+
+    def get_task_instance(
+        self, task_id: str, session: Any = None, *, map_index: int = -1
+    ) -> "TaskInstance | None":
+        return next((ti for ti in self._instances((task_id,)) if ti.map_index == map_index), None)
+
+    def _instances(self, task_ids: tuple[str, ...]) -> list["TaskInstance"]:
+        job, dag = self._context.job, self._context.dag
+        this_run = Runs(dag_ids=(self.dag_id,), run_ids=(self.run_id,))
+        rows = [row[2:] for row in look_up(Lookup("instances", this_run, task_ids))]
+        if dag.dag_id == self.dag_id:  # a task that nothing has happened to has no row
+            idle = set(task_ids or dag.task_dict).intersection(dag.task_dict) - {row[0] for row in rows}
+            rows += [(task_id, -1, "none", 0, 0.0, 0.0) for task_id in sorted(idle)]
+        instances = []
+        for task_id, index, state, tries, started, ended in rows:
+            context = _context_for(
+                Job(job.run, job.run_started, task_id, index, tries, 0, started, ended=ended)
+            )
+            context["dag_run"] = self
+            context["ti"] = instance = TaskInstance(context)
+            instance.state = None if state == "none" else TaskInstanceState(state)
+            instance.max_tries = context.operator.retries if hasattr(context, "operator") else 0
+            instances.append(instance)
+        return instances
+
+
+class TaskInstanceKey(NamedTuple):
+    dag_id: str
+    task_id: str
+    run_id: str
+    try_number: int = 1
+    map_index: int = -1
+
+
+def _of_task(name: str) -> Any:
+    return property(lambda self: getattr(self.task, name))
+
+
+class TaskInstance(downwind.TaskInstance):
+    state: Any
+    job_id = None
+    test_mode = False
+    operator = _of_task("operator_name")
+    pool, queue = _of_task("pool"), _of_task("queue")
+    priority_weight, executor_config = _of_task("priority_weight"), _of_task("executor_config")
+
+    def __init__(
+        self,
+        task: Any,
+        execution_date: datetime | None = None,
+        run_id: str | None = None,
+        map_index: int = -1,
+    ) -> None:
+        """The engine passes a context. A file passes a task, and says which run's instance of it."""
+        if isinstance(task, Context):
+            super().__init__(task)
+            return
+        runs = DagRun.find(task.dag_id, run_id, execution_date) if run_id or execution_date else []
+        found = runs and runs[-1].get_task_instance(task.task_id, map_index=map_index)
+        if not found:
+            raise NotFound(f"Task {task.task_id!r} has no instance in a run of {run_id or execution_date}.")
+        vars(self).update(vars(found))
+
+    @property
+    def task(self) -> downwind.BaseOperator:
+        if not hasattr(self._context, "operator"):
+            raise NotFound(f"The code of DAG {self.dag_id!r} is not at hand in a task of another DAG.")
+        return self._context.operator
+
+    @property
+    def dag_run(self) -> DagRun:
+        run: DagRun = self._context["dag_run"]
+        return run
+
+    @property
+    def logical_date(self) -> datetime | None:
+        return self.dag_run.logical_date
+
+    execution_date = logical_date
+
+    @property
+    def queued_dttm(self) -> datetime | None:
+        return self.start_date
+
+    @property
+    def task_display_name(self) -> str:
+        return self.task.task_display_name or self.task_id
+
+    @property
+    def hostname(self) -> str:
+        return socket.gethostname()
+
+    @property
+    def unixname(self) -> str:
+        return getpass.getuser()
+
+    @property
+    def key(self) -> TaskInstanceKey:
+        return TaskInstanceKey(self.dag_id, self.task_id, self.run_id, self.try_number, self.map_index)
+
+    @property
+    def log_url(self) -> str:
+        dag, run, task = (quote(name, safe="") for name in (self.dag_id, self.run_id, self.task_id))
+        index = f"?map_index={self.map_index}" if self.map_index >= 0 else ""
+        return f"{conf.get('api', 'base_url').rstrip('/')}/dags/{dag}/runs/{run}/tasks/{task}{index}"
+
+    mark_success_url = log_url
+
+    @property
+    def log(self) -> Any:
+        return self.task.log
+
+    def get_dagrun(self, session: Any = None) -> DagRun:
+        return self.dag_run
+
+    def get_template_context(self, session: Any = None, **_: Any) -> Context:
+        return self._context
+
+    def is_eligible_to_retry(self) -> bool:
+        return self.try_number <= self.max_tries
+
+    def current_state(self, session: Any = None) -> Any:
+        stored = self.dag_run.get_task_instance(self.task_id, map_index=self.map_index)
+        return stored and stored.state
+
+    def refresh_from_db(self, *_: Any, **__: Any) -> None:
+        self.state = self.current_state()
+
+    def get_previous_dagrun(self, state: str | None = None, session: Any = None) -> DagRun | None:
+        return self.dag_run.get_previous_dagrun(state)
+
+    def get_previous_ti(self, state: str | None = None, session: Any = None) -> "TaskInstance | None":
+        run = self.get_previous_dagrun(state)
+        return run.get_task_instance(self.task_id) if run else None
+
+    def get_previous_execution_date(self, state: str | None = None, session: Any = None) -> datetime | None:
+        previous = self.get_previous_ti(state)
+        return previous.logical_date if previous else None
+
+    def get_previous_start_date(self, state: str | None = None, session: Any = None) -> datetime | None:
+        previous = self.get_previous_ti(state)
+        return previous.start_date if previous else None
+
+    previous_ti = property(get_previous_ti)
+    previous_ti_success = property(lambda self: self.get_previous_ti(RunState.SUCCESS))
+
+    def set_state(self, state: str, session: Any = None) -> bool:
+        """Mark it as success, failed or skipped or, with None, clear it."""
+        settle(self._set_state(state))
+        self.state = state
+        return True
+
+    async def _set_state(self, state: str | None) -> None:
+        run = await self._context.channel.engine.get_run(self.dag_id, self.run_id)
+        indexes = None if self.map_index < 0 else [self.map_index]
+        if state is None:
+            await run.clear(self.task_id, downstream=False, map_indexes=indexes)
+        else:
+            await run.mark(self.task_id, str(state), map_indexes=indexes)
+
+    # XComs
+
+    def xcom_push(self, key: str, value: Any, execution_date: Any = None, session: Any = None) -> None:
+        if not self._is_running():
+            raise InvalidInput(f"Only a task's own code can push its XComs, and this is not {self!r}.")
+        super().xcom_push(key, value)
+
+    def xcom_pull(
+        self,
+        task_ids: Any = None,
+        dag_id: str | None = None,
+        key: str | None = RETURN_KEY,
+        include_prior_dates: bool = False,
+        session: Any = None,
+        *,
+        map_indexes: Any = NOTSET,
+        default: Any = None,
+        run_id: str | None = None,
+    ) -> Any:
+        if active.reading.version == 3:
+            if map_indexes is NOTSET:  # without indexes, that version passes over `default`
+                map_indexes, default = None, None
+            elif map_indexes is None:
+                map_indexes = -1
+            return super().xcom_pull(
+                task_ids,
+                dag_id,
+                key or RETURN_KEY,
+                include_prior_dates,
+                map_indexes=map_indexes,
+                default=default,
+                run_id=run_id,
+            )
+        runs = self.runs_to_pull_from(dag_id, run_id, include_prior_dates)
+        return self._pull_as_in_2(
+            task_ids, key, runs, None if map_indexes is NOTSET else map_indexes, default
+        )
+
+    def _pull_as_in_2(
+        self, task_ids: Any, key: str | None, runs: Runs | None, indexes: Any, default: Any
+    ) -> Any:
+        """Without a task it searches all, a mapped task always gives a list, and lists have no gaps."""
+        if task_ids is None or key is None:
+            return self._search(task_ids, key, runs, default)
+        wanted = [indexes] if isinstance(indexes, int) else indexes and list(indexes)
+        found = [
+            pair
+            for task_id in names(task_ids)
+            for pair in self.stored_xcoms(task_id, key, runs, wanted).items()
+        ]
+        values = [self._context.decode(text) for _, text in found]
+        if not isinstance(task_ids, str) or not isinstance(indexes, int | None):
+            return values
+        return default if not found else values if indexes is None and found[0][0] >= 0 else values[0]
+
+    def _search(self, task_ids: Any, key: str | None, runs: Runs | None, default: Any) -> Any:
+        if runs is None and task_ids is None and key in self._pushed:
+            return self._context.decode(self._pushed[key])
+        among = runs or Runs(dag_ids=(self.dag_id,), run_ids=(self.run_id,))
+        for name in (RETURN_KEY, "") if key is None else (key,):
+            for dag_id, run_id, task_id, index, found_key, text in look_up(
+                Lookup("xcoms", among, names(task_ids), name, limit=1)
+            ):
+                if index < 0:
+                    return self._context.decode(text)
+                return self.xcom_pull(task_id, dag_id, found_key, run_id=run_id)
+        return default
+
+    def runs_to_pull_from(self, dag_id: str | None, run_id: str | None, prior: bool) -> Runs | None:
+        runs = super().runs_to_pull_from(dag_id, run_id, prior)
+        if runs is None and self._context.job.run.key != get_current_context().job.run.key:
+            return Runs(dag_ids=(self.dag_id,), run_ids=(self.run_id,))
+        if runs and active.reading.lenient and not (prior or run_id):  # Airflow 1.10 matched runs by date
+            return replace(runs, run_ids=(), logical_dates=(self._context.job.run.logical_date or 0,))
+        return runs
+
+    def _is_running(self) -> bool:
+        return not active.in_task() or self._context.job is get_current_context().job
+
+
+class XCom:
+    @staticmethod
+    def get_one(
+        execution_date: datetime | None = None,
+        key: str | None = None,
+        task_id: str | None = None,
+        dag_id: str | None = None,
+        include_prior_dates: bool = False,
+        session: Any = None,
+        *,
+        run_id: str | None = None,
+        map_index: int | None = None,
+    ) -> Any:
+        date = timestamp(execution_date)
+        if run_id and include_prior_dates:
+            date = max((timestamp(run.logical_date) or 0 for run in DagRun.find(dag_id, run_id)), default=0)
+        runs = Runs(dag_ids=names(dag_id), until=date)
+        if not include_prior_dates:
+            runs = replace(runs, run_ids=names(run_id), since=date)
+        limit = 1 if map_index is None else None
+        for row in look_up(Lookup("xcoms", runs, names(task_id), key or RETURN_KEY, limit)):
+            if map_index in (None, row[3]):
+                return get_current_context().decode(row[5])
+        return None
+
+    @classmethod
+    def get_value(cls, *, ti_key: Any, key: str | None = None, session: Any = None) -> Any:
+        return cls.get_one(
+            None, key, ti_key.task_id, ti_key.dag_id, run_id=ti_key.run_id, map_index=ti_key.map_index
+        )

@@ -1,0 +1,1 @@
+"""Airflow's helpers and constants that the engine has no counterpart for."""

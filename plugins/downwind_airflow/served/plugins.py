@@ -1,0 +1,64 @@
+"""The plugins in the plugins folder, for the macros, operators and hooks that they add."""
+
+import sys
+from collections.abc import Sequence
+from functools import cache
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from downwind_airflow import active
+from downwind_airflow.home import plugins_folders
+
+
+class AirflowPlugin:
+    name: str | None = None
+    macros: Sequence[Any] = ()
+    operators: Sequence[Any] = ()
+    sensors: Sequence[Any] = ()
+    hooks: Sequence[Any] = ()
+
+    def __init_subclass__(cls) -> None:
+        _plugins.append(cls)
+        if getattr(cls, "listeners", None):
+            active.note(f"The listeners of plugin {cls.name!r} are not called. Use callbacks instead.")
+
+
+_plugins: list[type[AirflowPlugin]] = []
+
+
+def additions(kind: str) -> dict[str, Any]:
+    """A module for each plugin, by its name, and what is in them, which early Airflows also gave directly."""
+    _import_plugins()
+    found: dict[str, Any] = {}
+    for plugin in _plugins:
+        if plugin.name and (added := {thing.__name__: thing for thing in getattr(plugin, kind)}):
+            module = ModuleType(f"airflow.{kind}.{plugin.name}")
+            vars(module).update(added)
+            found |= added | {plugin.name: module}
+    return found
+
+
+_begun: set[Path] = set()
+
+
+def _import_plugins() -> None:
+    """Only when something is missing, and only files that define one, since most workers need none."""
+    for path in _plugin_files():
+        if path in _begun:
+            continue
+        _begun.add(path)
+        spec = spec_from_file_location(f"airflow_plugin_{len(_begun)}", path)
+        assert spec is not None and spec.loader is not None
+        module = sys.modules[spec.name] = module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except Exception as error:  # as in Airflow, it costs only what that plugin adds
+            active.note(f"The plugin {path} failed to load: {type(error).__name__}: {error}")
+
+
+@cache
+def _plugin_files() -> list[Path]:
+    files = (path for folder in plugins_folders(active.file) for path in sorted(folder.rglob("*.py")))
+    return [path for path in files if path.is_file() and b"AirflowPlugin" in path.read_bytes()]

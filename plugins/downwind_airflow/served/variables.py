@@ -1,0 +1,52 @@
+"""Variables, with Airflow's signatures and errors."""
+
+import json
+from typing import Any
+
+import downwind
+from downwind.plugin import NOTSET
+from downwind_airflow.served.exceptions import VariableNotFound
+
+
+class Variable:
+    @staticmethod
+    def get(
+        key: str, default_var: Any = NOTSET, deserialize_json: bool = False, *, default: Any = NOTSET
+    ) -> Any:
+        fallback = default_var if default is NOTSET else default
+        value = downwind.Variable.get(key, fallback, deserialize_json)
+        if value is NOTSET:
+            raise VariableNotFound(
+                f"The variable {key!r} is not defined. Set AIRFLOW_VAR_{key.upper()} in the environment, "
+                "or store Airflow's variables with `downwind import-airflow`."
+            )
+        return value
+
+    @staticmethod
+    def set(
+        key: str,
+        value: Any,
+        description: str | None = None,
+        serialize_json: bool = False,
+        session: Any = None,
+    ) -> None:
+        downwind.Variable.set(key, json.dumps(value, indent=2) if serialize_json else value)
+
+    @classmethod
+    def setdefault(
+        cls, key: str, default: Any, description: str | None = None, deserialize_json: bool = False
+    ) -> Any:
+        try:
+            return cls.get(key, deserialize_json=deserialize_json)
+        except VariableNotFound:
+            cls.set(key, default, serialize_json=deserialize_json)
+            return default
+
+    @classmethod
+    def update(cls, key: str, value: Any, serialize_json: bool = False, session: Any = None) -> None:
+        cls.get(key)
+        cls.set(key, value, serialize_json=serialize_json)
+
+    @staticmethod
+    def delete(key: str, session: Any = None) -> None:
+        downwind.Variable.delete(key)

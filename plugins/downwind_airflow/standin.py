@@ -1,0 +1,39 @@
+"""Makes a worker process ready to import one Airflow file."""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from downwind.plugin import DagFile
+from downwind_airflow import active, modules
+from downwind_airflow.advice import explain
+from downwind_airflow.home import airflow_home, import_roots
+from downwind_airflow.reading import Reading
+
+__all__ = ["explain", "install", "notes", "warm_up"]
+
+
+def warm_up() -> None:
+    """Import what nearly every file needs and no version changes, so that forked workers start with it."""
+    for name in ("aliases", "operators", "bash", "dag", "decorators"):
+        import_module(f"downwind_airflow.{name}")
+
+
+def install(reading: Reading, file: DagFile) -> None:
+    """Call it once, before the file is imported."""
+    warm_up()
+    from downwind_airflow import dag, operator
+
+    active.file, active.reading = file, reading
+    sys.path += [folder for folder in map(str, import_roots(file)) if folder not in sys.path]
+    os.environ.setdefault("AIRFLOW_HOME", str(airflow_home(file)))
+    # Airflow's own examples import their helpers through the package that they are shipped in.
+    modules.serve([folder for folder in Path(file.path).parents if folder.name == "example_dags"])
+    dag.apply_settings()
+    operator.apply_settings()
+
+
+def notes() -> list[str]:
+    """How the file was read, and what its import has shown to be of no effect or bound to fail."""
+    return [f"read as {active.reading}", *(place + text for text, place in active.notes.items())]
