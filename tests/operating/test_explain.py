@@ -238,3 +238,95 @@ async def test_a_circle_with_a_way_out_is_not_one(stuck):
     await second.clear()
     await engine.settle()
     assert not (await first.explain("wait")).is_circular
+
+
+async def test_a_paused_dag(stuck):
+    with DAG("orders") as dag:
+        SignalSensor(task_id="paid", key="paid") >> named("ship")
+    engine, run = await stuck(dag)
+    await engine.pause("orders")
+    await engine.signal("paid")
+    await engine.settle()
+    [root] = (await run.explain("ship")).root_causes
+    assert (root.cause, root.command) == ("paused", "downwind dags unpause orders")
+
+
+async def test_past_runs_are_followed_to_the_first_failure(stuck):
+    with DAG("ledger") as dag:
+        download.override(depends_on_past=True)()
+    engine, _ = await stuck(dag)
+    for number in (2, 3):
+        run = await engine.trigger(dag, run_id=str(number), logical_date=NOON + timedelta(number))
+    await engine.settle()
+    steps = (await run.explain("download")).steps
+    assert [(step.cause, step.subject.run_id) for step in steps] == [
+        ("past_run", "3"),
+        ("past_run", "2"),
+        ("failed", "1"),
+    ]
+
+
+async def sensor_on(virtual_engine, other, date=NOON, **sensor):
+    with DAG("report") as report:
+        ExternalTaskSensor(task_id="wait", **{"external_dag_id": "source", **sensor})
+    with DAG("source", **{"start_date": NOON - timedelta(days=3, hours=12), **other}) as source:
+        named("publish")
+    engine = await virtual_engine(report, source, now=NOON)
+    run = await engine.trigger(report, logical_date=date)
+    await engine.settle()
+    return engine, run
+
+
+@pytest.mark.parametrize(
+    ("other", "date", "sensor", "cause", "words"),
+    [
+        ({"schedule": "@daily"}, NOON, {}, "never", "execution_delta=timedelta(hours=12)"),
+        (
+            {"schedule": timedelta(1)},
+            NOON,
+            {},
+            "never",
+            "2024-03-15T00:00:00+00:00 and 2024-03-16T00:00:00+00:00",
+        ),
+        ({"schedule": "0 12 * * *"}, NOON, {}, "not_yet", "due at 2024-03-16T12:00:00+00:00"),
+        ({"schedule": "0 12 * * *"}, NOON - timedelta(3), {}, "never", "passed it over"),
+        ({"schedule": "0 12 * * *"}, NOON - timedelta(9), {}, "never", "before its start_date"),
+        (
+            {"schedule": "0 12 * * *", "end_date": NOON},
+            NOON + timedelta(9),
+            {},
+            "never",
+            "after its end_date",
+        ),
+        (
+            {"schedule": "0 12 * * *", "is_paused_upon_creation": True},
+            NOON,
+            {},
+            "paused",
+            "dags unpause source",
+        ),
+        ({"schedule": "* * * * *"}, NOON + timedelta(999), {}, "not_yet", "no telling"),
+        ({}, NOON, {}, "never", "downwind dags trigger source --logical-date 2024-03-15T12:00:00+00:00"),
+        ({}, NOON, {"external_dag_id": "sorce"}, "never", "Did you mean 'source'"),
+        ({}, NOON, {"external_task_id": "publsh"}, "never", "Did you mean 'publish'"),
+    ],
+)
+async def test_a_run_that_is_not_there(virtual_engine, other, date, sensor, cause, words):
+    _, run = await sensor_on(virtual_engine, other, date, **sensor)
+    explanation = await run.explain("wait")
+    assert [step.cause for step in explanation.steps] == [cause]
+    assert words in str(explanation)
+
+
+async def test_the_execution_delta_that_it_names_works(virtual_engine):
+    engine, run = await sensor_on(virtual_engine, {"schedule": "@daily"}, execution_delta=timedelta(hours=12))
+    assert (await engine.finish(run)).state == "success"
+
+
+async def test_a_run_that_waits_for_one_which_its_own_limit_holds_back(virtual_engine):
+    with DAG("daily", schedule="0 12 * * *", start_date=NOON, catchup=True, max_active_runs=1) as dag:
+        ExternalTaskSensor(task_id="wait", external_dag_id="daily", execution_delta=timedelta(-1))
+    engine = await virtual_engine(dag, now=NOON + timedelta(5))
+    await engine.settle()
+    [only] = (await engine.list_runs()).items
+    assert (await (await engine.get_run(dag, only.run_id)).explain()).is_circular

@@ -80,7 +80,6 @@ async def test_a_try_that_died_with_its_process_is_a_zombie(virtual_engine):
     assert (sample("errors_total", kind="zombie"), sample("faults", kind="runs_without_code")) == (1, 1)
 
 
-@pytest.mark.skip(reason="schedules")
 async def test_schedule_delay_is_how_late_a_scheduled_run_starts(virtual_engine):
     with DAG("hourly", schedule="@hourly", start_date=NOON) as dag:
         task(lambda: None, task_id="work")()

@@ -5,10 +5,11 @@ import sys
 
 def main() -> None:
     from downwind.cli.app import app
+    from downwind.cli.terminal import inert
     from downwind.core.errors import DownwindError
 
     try:
         app()
     except DownwindError as error:
-        print(f"downwind: {error}", file=sys.stderr)
+        print(inert(f"downwind: {error}"), file=sys.stderr)
         sys.exit(2)

@@ -4,7 +4,20 @@ from typing import Annotated
 
 import typer
 
-from downwind.cli import backfill, bench, check, next_runs, run, serve
+from downwind.cli import (
+    backfill,
+    bench,
+    check,
+    dags,
+    next_runs,
+    run,
+    runs,
+    serve,
+    settings,
+    tasks,
+    top,
+    waits,
+)
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.run)
@@ -13,6 +26,14 @@ app.command()(serve.serve)
 app.command()(next_runs.next_runs)
 app.command()(backfill.backfill)
 app.command()(bench.bench)
+for command in (top.top, top.metrics, waits.waits, waits.signal, waits.approve, waits.reject):
+    app.command()(command)
+app.add_typer(dags.app, name="dags")
+app.add_typer(runs.app, name="runs")
+app.add_typer(tasks.app, name="tasks")
+app.add_typer(settings.pools, name="pools")
+app.add_typer(settings.variables, name="variables")
+app.add_typer(settings.connections, name="connections")
 
 
 def _show_version(asked: bool) -> None:

@@ -66,18 +66,27 @@ def print_json(value: object, file: TextIO) -> None:
     print(json.dumps(value), file=file, flush=True)
 
 
-def parse_conf(text: str) -> dict[str, Any]:
+def parse_conf(text: str, option: str = "--conf") -> dict[str, Any]:
     try:
         conf = json.loads(text)
     except json.JSONDecodeError as error:
         raise InvalidInput(
-            f'--conf is not JSON: {error}. Write it like this: --conf \'{{"name": "value"}}\''
+            f'{option} is not JSON: {error}. Write it like this: {option} \'{{"name": "value"}}\''
         ) from None
     except RecursionError:
-        raise InvalidInput("--conf is nested too deeply. Flatten it.") from None
+        raise InvalidInput(f"{option} is nested too deeply. Flatten it.") from None
     if not isinstance(conf, dict):
-        raise InvalidInput(f'--conf must be a JSON object, such as \'{{"name": "value"}}\', not {text[:80]}.')
+        raise InvalidInput(f'{option} must be a JSON object, such as \'{{"name": "value"}}\'.')
     return conf
+
+
+def parse_pool_size(size: str) -> Pool:
+    try:
+        return Pool(rate=float(size[:-2])) if size.endswith("/s") else Pool(int(size))
+    except ValueError:
+        raise InvalidInput(
+            f"A pool's size is a number of slots or a rate such as 10/s, not {size!r}."
+        ) from None
 
 
 def parse_pools(definitions: list[str] | None) -> dict[str, Pool]:
@@ -87,7 +96,7 @@ def parse_pools(definitions: list[str] | None) -> dict[str, Pool]:
         try:
             if not name:
                 raise ValueError
-            pools[name] = Pool(rate=float(size[:-2])) if size.endswith("/s") else Pool(int(size))
+            pools[name] = parse_pool_size(size)
         except ValueError:
             raise InvalidInput(
                 f"--pool takes NAME=SLOTS or NAME=RATE/s, such as db=4, not {definition!r}."

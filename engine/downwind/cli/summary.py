@@ -3,27 +3,21 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from itertools import groupby
 
 from downwind.authoring.output import capture_printing
+from downwind.cli.output import COLOURS, tally
 from downwind.cli.terminal import inert
-from downwind.core.states import TaskState
 from downwind.runtime.client import RunHandle
 from downwind.runtime.engine import Engine
+from downwind.runtime.queries.grid import BY_URGENCY
 from downwind.runtime.reports import RunReport, TaskReport, Try
 
 _MAX_ROWS = 60
 _LIVE_ROWS = 20
 _LARGE_RUN = 2000
-_COLOURS = {
-    "success": "green",
-    "failed": "red",
-    "upstream_failed": "red",
-    "running": "cyan",
-    "up_for_retry": "yellow",
-}
 
 
 @asynccontextmanager
@@ -38,12 +32,12 @@ async def show_progress(engine: Engine, run: RunHandle) -> AsyncIterator[None]:
             counts = {state: count for state, count in (await engine.stats()).tasks.items() if count}
             done = sum(engine.metrics.tasks_finished.values())
             text = Text(
-                f"{run.dag_id}  {time.monotonic() - began:.0f} s  {done:,} done  {_tally(counts)}", "bold"
+                f"{run.dag_id}  {time.monotonic() - began:.0f} s  {done:,} done  {tally(counts)}", "bold"
             )
             # Reading every row of a large run several times a second would slow the run down.
             if done + sum(counts.values()) < _LARGE_RUN:
                 for line, state in _rows((await run.report()).tasks, _LIVE_ROWS):
-                    text.append(f"\n{line}", f"not bold {_COLOURS.get(state, 'default')}")
+                    text.append(f"\n{line}", f"not bold {COLOURS.get(state, 'default')}")
             live.update(text, refresh=True)
             await asyncio.sleep(0.2)
 
@@ -66,15 +60,15 @@ def print_summary(report: RunReport, failures: list[Try]) -> None:
         print(inert(failure.traceback or failure.error).rstrip())
     print()
     for line, state in _rows(report.tasks, _MAX_ROWS):
-        typer.secho(line, fg=_COLOURS.get(state))
+        typer.secho(line, fg=COLOURS.get(state))
     took = (
         f" in {(report.ended - report.started).total_seconds():.2f} s"
         if report.started and report.ended
         else ""
     )
     why = f" ({report.reason.replace('_', ' ')})" if report.reason else ""
-    tally = _tally(Counter(task.state for task in report.tasks))
-    typer.secho(f"\n{report.dag_id} {report.run_id}: {report.state}{why}{took}. {tally}", bold=True)
+    counts = tally(Counter(task.state for task in report.tasks))
+    typer.secho(f"\n{report.dag_id} {report.run_id}: {report.state}{why}{took}. {counts}", bold=True)
 
 
 def _rows(tasks: list[TaskReport], limit: int) -> list[tuple[str, str]]:
@@ -82,7 +76,7 @@ def _rows(tasks: list[TaskReport], limit: int) -> list[tuple[str, str]]:
     groups = [list(members) for _, members in groupby(tasks, lambda task: task.task_id)]
     hidden = len(groups) - limit
     if hidden > 0:
-        groups = sorted(groups, key=lambda members: _URGENCY.index(_worst(members).state))[:limit]
+        groups = sorted(groups, key=lambda members: BY_URGENCY.index(_worst(members).state))[:limit]
     names = [f"{m[0].task_id} [{len(m):,}]" if m[0].map_index >= 0 else m[0].task_id for m in groups]
     width = max(map(len, names), default=0)
     rows = [
@@ -92,34 +86,15 @@ def _rows(tasks: list[TaskReport], limit: int) -> list[tuple[str, str]]:
     return [*rows, (f"  ... and {hidden:,} more", "")] if hidden > 0 else rows
 
 
-_URGENCY = [
-    "failed",
-    "up_for_retry",
-    "running",
-    "deferred",
-    "scheduled",
-    "upstream_failed",
-    "none",
-    "success",
-    "skipped",
-]
-
-
 def _worst(members: list[TaskReport]) -> TaskReport:
-    return min(members, key=lambda task: _URGENCY.index(task.state))
+    return min(members, key=lambda task: BY_URGENCY.index(task.state))
 
 
 def _describe(members: list[TaskReport]) -> str:
     task = _worst(members)
     error = inert((task.error or "").partition("\n")[0][:100])
     if task.map_index >= 0:
-        return f"{_tally(Counter(member.state for member in members)):15}  {error}"
+        return f"{tally(Counter(member.state for member in members)):15}  {error}"
     duration = "" if task.duration is None else f"{task.duration:.2f} s"
     tries = f"{task.tries} tries" if task.tries > 1 else ""
     return f"{task.state:15}  {duration:>8}  " + "  ".join(filter(None, (tries, error)))
-
-
-def _tally(counts: Mapping[TaskState, int]) -> str:
-    return ", ".join(
-        f"{count:,} {'waiting on upstream' if state == 'none' else state}" for state, count in counts.items()
-    )

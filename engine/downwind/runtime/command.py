@@ -15,6 +15,8 @@ class Command(Struct, Generic[R], tag=True, omit_defaults=True, forbid_unknown_f
 
     changes_state: ClassVar[bool] = True
     """If so, the reply is held back until the change is committed."""
+    needs_runs: ClassVar[bool] = True
+    """If not, a tool on a stopped store answers it without first bringing the unfinished runs into memory."""
 
     async def apply(self, leader: "Leader") -> R:
         """Do all awaiting first and all changing last, so that the change falls into one commit."""
@@ -23,3 +25,7 @@ class Command(Struct, Generic[R], tag=True, omit_defaults=True, forbid_unknown_f
 
 class Question(Command[R]):
     changes_state: ClassVar[bool] = False
+
+
+class StoreQuestion(Question[R]):
+    needs_runs: ClassVar[bool] = False

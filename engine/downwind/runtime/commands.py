@@ -11,7 +11,7 @@ from downwind.core.plan import RETURN_KEY
 from downwind.core.records import IN_XCOMS, Instance, RunInfo
 from downwind.core.states import FAILURES, REMOVED
 from downwind.loading.timetable import Schedule
-from downwind.runtime.command import Command, Question
+from downwind.runtime.command import Command, Question, StoreQuestion
 from downwind.runtime.markers import follow_markers
 from downwind.runtime.reports import Snapshot, Try, moment
 from downwind.runtime.runs import no_such_run
@@ -86,7 +86,7 @@ class Trigger(Command[RunInfo]):
         )
 
 
-class FindRun(Question[RunInfo]):
+class FindRun(StoreQuestion[RunInfo]):
     dag_id: str
     run_id: str
 
@@ -169,7 +169,7 @@ class Result(Question[str | list[str] | None]):
         return (-1, 2**31) if self.map_index is None else (self.map_index, self.map_index)
 
 
-class ListTries(Question[list[Try]]):
+class ListTries(StoreQuestion[list[Try]]):
     dag_id: str
     run_id: str
     task_id: str

@@ -94,6 +94,8 @@ class Leader:
         self._stop_asked = asyncio.Event()
         self._main = asyncio.current_task()
         self._recovering = anyio.CancelScope()
+        self._recovery_turn = asyncio.Lock()
+        self._has_recovered = False
 
     async def run(self, code: Sequence[DagSource | DagFolder], on_serving: Callable[[], None]) -> None:
         """Lead a store whose lead has been won, until asked to stop. Everything is then released."""
@@ -101,7 +103,8 @@ class Leader:
             await self._open(cleanup)
             with self._recovering:
                 await self.add(code)
-                await recover(self)
+                if not self.options.passive:
+                    await self._recover()
             if not self._stop_asked.is_set():
                 await self._serve(on_serving)
 
@@ -131,6 +134,8 @@ class Leader:
         if command.changes_state and self.writer.failure:
             raise StoreError(f"{self.writer.failure} Nothing was changed.")
         try:
+            if not self._has_recovered and command.needs_runs:
+                await asyncio.shield(self._recover())
             return await command.apply(self)
         except StoreError:
             if self.stopped:  # the store was closed under it
@@ -150,6 +155,12 @@ class Leader:
         """`read` for pages and listings, which must not hold up the engine's own reads."""
         with self.courtesy:
             return await self.store.browse(*queries)
+
+    async def _recover(self) -> None:
+        async with self._recovery_turn:
+            if not self._has_recovered:
+                await recover(self)
+                self._has_recovered = True
 
     async def _open(self, cleanup: AsyncExitStack) -> None:
         cleanup.callback(self.courtesy.close)

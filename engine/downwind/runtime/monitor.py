@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from downwind.core.limits import Limit
 from downwind.core.states import FINISHED, RUN_FINISHED, RunState, TaskState
-from downwind.runtime.command import Question
+from downwind.runtime.command import Question, StoreQuestion
 from downwind.runtime.service import Batch, Service
 from downwind.telemetry.history import SAMPLE_SECONDS, History, Sample
 from downwind.telemetry.metrics import Gauges
@@ -175,6 +175,13 @@ class CountWaits(Question[list[WaitCount]]):
 
     async def apply(self, leader: "Leader") -> list[WaitCount]:
         return [WaitCount(*key, count) for key, count in leader.monitor.waiting.most_common() if count]
+
+
+class HasEngine(StoreQuestion[bool]):
+    """False if a tool has opened a stopped store, where nothing runs."""
+
+    async def apply(self, leader: "Leader") -> bool:
+        return not leader.options.passive
 
 
 class GetMetrics(Question[str]):

@@ -12,7 +12,7 @@ from downwind.authoring.settings import all_from_environment, from_environment, 
 from downwind.core.errors import Conflict, InvalidInput
 from downwind.core.limits import Pool
 from downwind.core.names import check_name
-from downwind.runtime.command import Command, Question
+from downwind.runtime.command import Command, StoreQuestion
 from downwind.runtime.service import Service
 from downwind.store import codec
 from downwind.store.protocol import Delete, Query, Table, Upsert
@@ -108,7 +108,7 @@ class SetSetting(Command[None]):
         leader.settings.set(self.kind, self.name, self.value)
 
 
-class GetSetting(Question[str | None]):
+class GetSetting(StoreQuestion[str | None]):
     kind: ValueKind
     name: str
 

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from downwind.core.schedule import NO_SCHEDULE
 from downwind.loading.folder import DagFolder
-from downwind.runtime.command import Question
+from downwind.runtime.command import StoreQuestion
 from downwind.runtime.service import Batch, Service
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Welcome(Struct):
     """The stored ones, as JSON."""
 
 
-class Introduce(Question[Welcome]):
+class Introduce(StoreQuestion[Welcome]):
     """A follower's first request on each link, and again whenever it gains DAGs."""
 
     sender: str

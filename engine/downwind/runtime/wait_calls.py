@@ -9,7 +9,7 @@ from downwind.core.errors import InvalidInput
 from downwind.core.names import check_name
 from downwind.core.states import DEFERRED
 from downwind.runtime.client import Client
-from downwind.runtime.command import Question
+from downwind.runtime.command import StoreQuestion
 from downwind.runtime.reports import moment
 from downwind.runtime.signals import Signal
 from downwind.store import codec, rows
@@ -33,7 +33,7 @@ class Waiting(Struct, frozen=True):
     deadline: datetime | None
 
 
-class ListWaits(Question[list[Waiting]]):
+class ListWaits(StoreQuestion[list[Waiting]]):
     dag_id: str | None = None
     kind: str | None = None
     limit: int = 100

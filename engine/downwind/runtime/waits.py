@@ -93,8 +93,10 @@ class Waits(Service):
     def describe(self, wait: Wait) -> str:
         """Plain words that follow "waiting for"."""
         if wait.watcher:
-            watcher = self._watchers.get(wait.watcher)
-            return self.leader.logs.mask(watcher.describe(wait.subject) if watcher else wait.subject)
+            try:
+                return self.leader.logs.mask(self.watcher(wait.watcher).describe(wait.subject))
+            except NotFound:
+                return f"the watcher {wait.watcher!r}, which is not installed"
         if not (until := moment(wait.until)):
             return "its deadline"
         return f"{'its next check, at' if wait.spread else 'the time'} {until.isoformat(timespec='seconds')}"

@@ -49,7 +49,6 @@ class Evidence:
     def __init__(self, leader: "Leader") -> None:
         self.leader = leader
         self._runs: dict[tuple[str, str], RunFacts] = {}
-        self.is_passive = False
 
     async def run(self, subject: Subject) -> RunFacts:
         key = subject.dag_id, subject.run_id
@@ -84,7 +83,7 @@ class Evidence:
         if dag and dag.paused:
             words = f"is held, because DAG {dag_id!r} is paused."
             return Finding("paused", words, "Unpause the DAG.", command_line("dags unpause", dag_id))
-        if self.is_passive:
+        if leader.options.passive:
             words = "cannot move, because no engine is running on this store."
             return Finding(
                 "no_engine", words, "Start `downwind serve`, or the program that opens the Engine."

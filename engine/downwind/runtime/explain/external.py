@@ -1,27 +1,38 @@
 """Why a wait on another DAG has not ended, and whether it ever will."""
 
-from datetime import UTC, datetime
-
 from msgspec.structs import replace
 
 from downwind.core.errors import NotFound
+from downwind.core.graph import Graph
 from downwind.core.states import FINISHED, RUN_FINISHED, TaskState
-from downwind.runtime.explain.evidence import FOLLOWED, Evidence, RunFacts
+from downwind.runtime.explain.absence import why_absent
+from downwind.runtime.explain.evidence import FOLLOWED, Evidence
 from downwind.runtime.explain.findings import Finding, Subject
 from downwind.runtime.external import ExternalTarget, watched_runs
+from downwind.runtime.queries.dags import plan_of
 
 
 async def why_external(evidence: Evidence, subject: Subject, target: ExternalTarget, words: str) -> Finding:
+    try:
+        plan = await plan_of(evidence.leader, target.dag_id)
+    except NotFound as error:
+        fix = "Load that DAG, or correct external_dag_id and clear the sensor."
+        return Finding("never", f"{words} As things are, that will never happen. {error}", fix)
     [found] = await evidence.leader.browse(watched_runs(target))
-    finding = await _absence(evidence, subject, target, {row[4] for row in found}, len(found))
-    if finding is None or finding.cause != "never":
-        runs = [Subject(target.dag_id, row[1]) for row in found if _may_hold_up(target, row[2])]
-        finding = await _laggards(evidence, target, runs[: 4 * FOLLOWED]) or finding
+    try:
+        if not found:
+            _watched_tasks(target, Graph(plan, ""))
+        finding = await why_absent(evidence, subject, target, plan, [row[4] for row in found])
+        if finding is None or finding.cause != "never":
+            runs = [Subject(target.dag_id, row[1]) for row in found if _may_hold_up(target, row[2])]
+            finding = await _laggards(evidence, target, runs[-4 * FOLLOWED :]) or finding
+    except NotFound as error:
+        finding = Finding("never", f"That will never happen. {error}", "Correct the sensor, and clear it.")
     if finding is None:
         standstill = evidence.standstill(subject.dag_id)
-        finding = Finding("starting", "That has just come true.")
+        finding = Finding("starting", "Nothing was found in its way.")
         if standstill:
-            finding = replace(standstill, words=f"That is so, but it {standstill.words}")
+            finding = replace(standstill, words=f"It {standstill.words}")
     return replace(finding, words=f"{words} {finding.words}".strip())
 
 
@@ -35,12 +46,7 @@ async def _laggards(evidence: Evidence, target: ExternalTarget, runs: list[Subje
     unwanted = [state for state in TaskState if state not in target.allowed]
     for subject in runs:
         run = await evidence.run(subject)
-        try:
-            task_ids = _watched_tasks(target, run)
-        except NotFound as error:
-            return Finding(
-                "never", f"That will never happen. {error}", "Correct the id in the sensor, and clear it."
-            )
+        task_ids = _watched_tasks(target, run.graph)
         if not task_ids:
             behind.append(subject)
             ended |= run.state in RUN_FINISHED
@@ -58,19 +64,5 @@ async def _laggards(evidence: Evidence, target: ExternalTarget, runs: list[Subje
     )
 
 
-def _watched_tasks(target: ExternalTarget, run: RunFacts) -> list[str]:
-    return sorted(run.graph.expand_groups(filter(None, (*target.task_ids, target.group_id))))
-
-
-async def _absence(
-    evidence: Evidence, subject: Subject, target: ExternalTarget, dates_found: set[float], runs_found: int
-) -> Finding | None:
-    """Why a run that it watches is not there."""
-    missing = [date for date in target.dates if date not in dates_found]
-    if runs_found and not missing:
-        return None
-    return Finding("not_yet", "There is no such run yet.")
-
-
-def _iso(timestamp: float) -> str:
-    return datetime.fromtimestamp(timestamp, UTC).isoformat()
+def _watched_tasks(target: ExternalTarget, graph: Graph) -> list[str]:
+    return sorted(graph.expand_groups(filter(None, (*target.task_ids, target.group_id))))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from downwind.runtime.command import Question
+from downwind.runtime.command import StoreQuestion
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
@@ -122,7 +122,7 @@ class Explanation(Struct, frozen=True):
         return "\n".join(lines)
 
 
-class Explain(Question[Explanation]):
+class Explain(StoreQuestion[Explanation]):
     dag_id: str
     run_id: str
     task_id: str | None = None

@@ -32,6 +32,9 @@ def why_not_started(evidence: Evidence, subject: Subject) -> Finding:
         fix = "Put the task back, or move the run to the new DAG by clearing it."
         command = command_line("tasks clear", subject.dag_id, "--run-id", subject.run_id, "--only-failed")
         return Finding("missing_code", words, fix, command)
+    if leader.leftovers.holds_back(instance):
+        words = "waits for its last try, which an earlier engine left running, since two tries never overlap."
+        return Finding("earlier_try", words, "Wait for that engine's process to exit, or end it.")
     if instance.holds:
         words = "waits for its last try's thread or callbacks to return, since two tries never overlap."
         return Finding("earlier_try", words, 'A thread cannot be stopped. With executor="process" it can.')

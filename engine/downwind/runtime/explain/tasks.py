@@ -43,7 +43,7 @@ async def examine_task(evidence: Evidence, subject: Subject) -> Finding:
     if state not in FINISHED and run.state == RunState.QUEUED:
         return Finding("run_limit", "waits for its run to start.", behind=[subject.sibling("")])
     if state is NONE:
-        return await _why_not_ready(evidence, subject, run)
+        return _why_not_ready(evidence, subject, run)
     if state is SCHEDULED:
         return why_not_started(evidence, subject)
     if state is DEFERRED and details.wait:
@@ -55,7 +55,7 @@ async def examine_task(evidence: Evidence, subject: Subject) -> Finding:
     if state is SUCCESS:
         return Finding("finished", "has succeeded.")
     if state is RUNNING:
-        cut_off = evidence.is_passive and evidence.standstill(subject.dag_id)
+        cut_off = evidence.leader.options.passive and evidence.standstill(subject.dag_id)
         return cut_off or Finding("running", f"is running: try {try_number} began at {_time(started)}.")
     return _failure(subject, state, try_number, details)
 
@@ -90,9 +90,9 @@ async def _members(
     )
 
 
-async def _why_not_ready(evidence: Evidence, subject: Subject, run: RunFacts) -> Finding:
+def _why_not_ready(evidence: Evidence, subject: Subject, run: RunFacts) -> Finding:
     nearest, origins = _trace(subject, run, UNFINISHED, through=NONE)
-    if (gated := await why_gated(evidence, subject)) or not nearest:
+    if (gated := why_gated(evidence, subject)) or not nearest:
         return gated or evidence.standstill(subject.dag_id) or Finding("starting", "is about to start.")
     rule = run.graph.node(subject.task_id).spec.trigger_rule
     words = f"waits for its upstream {listed(list(map(repr, nearest)))} (trigger rule {rule})"

@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from downwind.core.outcomes import Wait
 from downwind.runtime.approvals import APPROVAL
-from downwind.runtime.explain.evidence import Evidence
+from downwind.runtime.explain.evidence import FOLLOWED, Evidence
 from downwind.runtime.explain.external import why_external
-from downwind.runtime.explain.findings import Finding, Subject, command_line
+from downwind.runtime.explain.findings import Finding, Subject, command_line, listed
 from downwind.runtime.external import EXTERNAL, target_of
 from downwind.runtime.reports import moment
 from downwind.runtime.signals import SIGNAL
@@ -30,5 +30,15 @@ async def why_waiting(evidence: Evidence, subject: Subject, wait: Wait) -> Findi
     return Finding("waiting", words, fix, subject.command("tasks mark", "--state", "success"))
 
 
-async def why_gated(evidence: Evidence, subject: Subject) -> Finding | None:
-    return None
+def why_gated(evidence: Evidence, subject: Subject) -> Finding | None:
+    instance = evidence.in_memory(subject)
+    past = evidence.leader.scheduling.gates.reason_for(instance) if instance else None
+    if past is None:
+        return None
+    option = "depends_on_past" if past.task_ids == [subject.task_id] else "wait_for_downstream"
+    return Finding(
+        "past_run",
+        f"has {option}, and waits for {listed(list(map(repr, past.task_ids)))} to succeed in the run before, "
+        f"{past.run_id!r}.",
+        behind=[Subject(subject.dag_id, past.run_id, task_id) for task_id in past.task_ids[:FOLLOWED]],
+    )

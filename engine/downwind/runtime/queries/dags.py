@@ -1,6 +1,6 @@
 """DAGs, their plans, the files that failed to load, and how DAGs depend on each other."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
@@ -8,9 +8,11 @@ from msgspec import Struct
 from downwind.core.errors import InvalidInput, NotFound
 from downwind.core.names import check_name
 from downwind.core.plan import Plan
-from downwind.runtime.command import Question
+from downwind.runtime.command import StoreQuestion
 from downwind.runtime.queries.paging import Page, Paged, check_number
-from downwind.runtime.queries.runs import LISTED_COLUMNS, RunSummary, run_summary
+from downwind.runtime.queries.runs import LISTED_COLUMNS, RunSummary, check_dag_exists, run_summary
+from downwind.runtime.scheduling.dags import DagRecord
+from downwind.store import rows
 from downwind.store.protocol import Query
 
 if TYPE_CHECKING:
@@ -34,8 +36,11 @@ class DagSummary(Struct, frozen=True, kw_only=True):
     task_count: int
     max_active_runs: int | None
     active_runs: int
+    """How many the engine is running now."""
     next_run_after: datetime | None = None
     next_data_interval: tuple[datetime, datetime] | None = None
+    held: str
+    """Why no scheduled run is being created, if one might be expected."""
     errors: list[str]
     """Why its file does not load, or why it is not scheduled."""
     recent_runs: list[RunSummary]
@@ -55,26 +60,30 @@ class SearchDags(Paged[Page[DagSummary]]):
 
     async def apply(self, leader: "Leader") -> Page[DagSummary]:
         check_number("recent_runs", self.recent_runs, 0, 100)
-        search = self.search.casefold()
+        records = [record_of(leader, dag_id) for dag_id in _dag_ids(leader)]
         dag_ids = [
-            dag_id
-            for dag_id, source in sorted(leader.catalog.sources.items())
-            if (search in dag_id.casefold() or search in source.plan.display_name.casefold())
-            and (not self.tags or set(self.tags) & set(source.plan.tags))
-            and self.paused in (None, leader.machine.dag(dag_id).paused)
+            record.dag_id
+            for record in records
+            if self.paused in (None, record.paused)
+            and self.active in (None, record.active)
+            and (not (self.search or self.tags) or self._matches(await plan_of(leader, record.dag_id)))
         ]
         return Page(await _summaries(leader, list(self.cut(dag_ids)), self.recent_runs), len(dag_ids))
 
+    def _matches(self, plan: Plan) -> bool:
+        is_named = self.search.casefold() in f"{plan.dag_id}\n{plan.display_name}".casefold()
+        return is_named and (not self.tags or any(tag in plan.tags for tag in self.tags))
 
-class DescribeDag(Question[DagSummary]):
+
+class DescribeDag(StoreQuestion[DagSummary]):
     dag_id: str
 
     async def apply(self, leader: "Leader") -> DagSummary:
-        leader.catalog.source(self.dag_id)
+        check_dag_exists(leader, self.dag_id)
         return (await _summaries(leader, [self.dag_id], 10))[0]
 
 
-class GetPlan(Question[Plan]):
+class GetPlan(StoreQuestion[Plan]):
     dag_id: str
     version: str | None = None
     """By default the current one."""
@@ -82,7 +91,7 @@ class GetPlan(Question[Plan]):
     async def apply(self, leader: "Leader") -> Plan:
         check_name("The DAG id", self.dag_id, InvalidInput)
         if self.version is None:
-            return leader.catalog.source(self.dag_id).plan
+            return await plan_of(leader, self.dag_id)
         check_name("The version", self.version, InvalidInput)
         sql = "SELECT 1 FROM plans WHERE version = ? AND dag_id = ?"
         if await leader.browse(Query(sql, (self.version, self.dag_id))) == [[]]:
@@ -116,14 +125,15 @@ class DagDependency(Struct, frozen=True, order=True):
     """The sensor's or the trigger's task id, or the asset's name."""
 
 
-class ListDependencies(Question[list[DagDependency]]):
+class ListDependencies(StoreQuestion[list[DagDependency]]):
     """A DAG id that is a template is not known until its task runs, so it is left out."""
 
     async def apply(self, leader: "Leader") -> list[DagDependency]:
         found = set()
         producers: dict[str, set[str]] = {}
         consumers: dict[str, set[str]] = {}
-        for plan in [source.plan for source in leader.catalog.sources.values()]:
+        active = [dag_id for dag_id in _dag_ids(leader) if record_of(leader, dag_id).active]
+        for plan in [await plan_of(leader, dag_id) for dag_id in active]:
             for asset in plan.schedule.assets.assets() if plan.schedule.assets else ():
                 consumers.setdefault(asset, set()).add(plan.dag_id)
             for spec in plan.tasks:
@@ -142,6 +152,30 @@ class ListDependencies(Question[list[DagDependency]]):
         return sorted(found)
 
 
+def record_of(leader: "Leader", dag_id: str) -> DagRecord:
+    check_dag_exists(leader, dag_id)
+    record = leader.scheduling.dags.get(dag_id)
+    if record is None:  # only an engine that follows has its code
+        record = DagRecord(leader, dag_id)
+        record.version, record.active = leader.catalog.without_code[dag_id][0], True
+    return record
+
+
+async def plan_of(leader: "Leader", dag_id: str) -> Plan:
+    """The current plan or, for a DAG that has been removed, the last."""
+    catalog = leader.catalog
+    if dag_id in catalog.sources:
+        return catalog.sources[dag_id].plan
+    if dag_id in catalog.without_code:
+        return rows.decode_plan(catalog.without_code[dag_id][1])
+    [graph] = (await catalog.graphs({record_of(leader, dag_id).version})).values()
+    return graph.plan
+
+
+def _dag_ids(leader: "Leader") -> list[str]:
+    return sorted({**leader.scheduling.dags, **leader.catalog.without_code})
+
+
 async def _summaries(leader: "Leader", dag_ids: list[str], recent: int) -> list[DagSummary]:
     recent = min(recent, _MAX_RECENT_RUNS // max(len(dag_ids), 1))
     sql = f"SELECT {LISTED_COLUMNS} FROM runs WHERE dag_id = ? ORDER BY run_key DESC LIMIT ?"
@@ -149,8 +183,9 @@ async def _summaries(leader: "Leader", dag_ids: list[str], recent: int) -> list[
     errors = {dag_id: r.errors for r in leader.folders.reports if r.errors for dag_id in r.dag_ids}
     summaries = []
     for dag_id, runs in zip(dag_ids, found, strict=True):
-        source, state = leader.catalog.sources[dag_id], leader.machine.dag(dag_id)
-        plan = source.plan
+        record, plan = record_of(leader, dag_id), await plan_of(leader, dag_id)
+        coming = record.next if record.active else None
+        faults = filter(None, [*errors.get(dag_id, ()), plan.schedule.refusal, record.failure])
         summaries.append(
             DagSummary(
                 dag_id=dag_id,
@@ -158,18 +193,25 @@ async def _summaries(leader: "Leader", dag_ids: list[str], recent: int) -> list[
                 description=plan.description,
                 tags=plan.tags,
                 owners=plan.owners,
-                file=source.file,
-                version=state.graph.version if state.graph else "",
-                active=True,
-                paused=state.paused,
+                file=record.file,
+                version=record.version,
+                active=record.active,
+                paused=record.paused,
                 schedule=plan.schedule.summary,
                 task_count=len(plan.tasks),
                 max_active_runs=plan.max_active_runs,
-                active_runs=state.active,
-                errors=list(
-                    map(leader.logs.mask, filter(None, [*errors.get(dag_id, ()), plan.schedule.refusal]))
-                ),
+                active_runs=0 if leader.options.passive else leader.machine.dag(dag_id).active,
+                next_run_after=_moment(coming.run_after) if coming else None,
+                next_data_interval=(_moment(coming.start), _moment(coming.end)) if coming else None,
+                held=leader.logs.mask(record.why_held()),
+                errors=list(map(leader.logs.mask, faults)),
                 recent_runs=[run_summary(leader, row) for row in runs],
             )
         )
+    if not leader.writer.failure:
+        await leader.writer.next_commit()  # the records were read from memory
     return summaries
+
+
+def _moment(timestamp: float) -> datetime:
+    return datetime.fromtimestamp(timestamp, UTC)

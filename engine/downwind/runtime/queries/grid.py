@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from downwind.core.states import NONE, REMOVED, TaskState
-from downwind.runtime.command import Question
+from downwind.runtime.command import StoreQuestion
 from downwind.runtime.queries.paging import Paged, marks
 from downwind.runtime.queries.runs import ListRuns, RunSummary, find_run, run_summary
 from downwind.runtime.reports import moment
@@ -81,7 +81,7 @@ class GetGrid(Paged[Grid], kw_only=True):
         return Grid([_column(leader, row, graphs[row[2]].task_ids, cells[row[0]]) for row in runs], total)
 
 
-class GetGridColumn(Question[GridColumn]):
+class GetGridColumn(StoreQuestion[GridColumn]):
     dag_id: str
     run_id: str
 

@@ -11,7 +11,7 @@ from downwind.core.errors import InvalidInput, NotFound
 from downwind.core.graph import Graph
 from downwind.core.names import check_name
 from downwind.core.states import FAILURES, FINISHED, NONE, REMOVED, TaskState
-from downwind.runtime.command import Question
+from downwind.runtime.command import StoreQuestion
 from downwind.runtime.queries.grid import BY_URGENCY, Cell, read_cells
 from downwind.runtime.queries.paging import Page, Paged, Where, check_choices, check_number, marks
 from downwind.runtime.queries.runs import check_dag_exists, find_run
@@ -118,13 +118,13 @@ class ListInstances(Paged[Page[InstanceSummary]]):
             leader, self, f"{_COLUMNS}, {_RUN_COLUMNS}", source, f"{order}, task_id, map_index"
         )
         if not total and self.dag_id is not None:
-            await check_dag_exists(leader, self.dag_id)
+            check_dag_exists(leader, self.dag_id)
         split = len(rows.INSTANCES.columns)
         graphs = await leader.catalog.graphs({row[split] for row in found})
         return Page([_summary(row[:split], row[split:], graphs[row[split]]) for row in found], total)
 
 
-class AboutInstance(Question[T]):
+class AboutInstance(StoreQuestion[T]):
     dag_id: str
     run_id: str
     task_id: str

@@ -9,7 +9,7 @@ from msgspec import Struct
 from downwind.authoring.dates import to_timestamp
 from downwind.core.errors import InvalidInput, suggest
 from downwind.core.names import check_name
-from downwind.runtime.command import Question
+from downwind.runtime.command import StoreQuestion
 from downwind.store.protocol import Query, Row
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Page(Struct, Generic[T], frozen=True):
     """How many match in all. Stored rows are counted only to `MAX_COUNTED` past the page's offset."""
 
 
-class Paged(Question[T], kw_only=True):
+class Paged(StoreQuestion[T], kw_only=True):
     limit: int = 100
     offset: int = 0
 

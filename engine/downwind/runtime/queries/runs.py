@@ -10,7 +10,7 @@ from downwind.core.errors import InvalidInput
 from downwind.core.graph import Graph
 from downwind.core.names import check_name
 from downwind.core.states import RUN_FINISHED, RunState
-from downwind.runtime.command import Question
+from downwind.runtime.command import StoreQuestion
 from downwind.runtime.queries.paging import Page, Paged, Where, check_choices
 from downwind.runtime.reports import moment
 from downwind.runtime.runs import no_such_run
@@ -87,11 +87,11 @@ class ListRuns(Paged[Page[RunSummary]]):
         order = ", ".join(column + direction for column in dict.fromkeys((_ORDERS[name], "run_key")))
         found, total = await where.read_page(leader, self, LISTED_COLUMNS, "runs", order)
         if not total and self.dag_id is not None:
-            await check_dag_exists(leader, self.dag_id)
+            check_dag_exists(leader, self.dag_id)
         return found, total
 
 
-class DescribeRun(Question[RunSummary]):
+class DescribeRun(StoreQuestion[RunSummary]):
     dag_id: str
     run_id: str
 
@@ -106,16 +106,15 @@ async def find_run(leader: "Leader", dag_id: str, run_id: str) -> tuple[Row, Gra
     sql = f"SELECT {rows.columns(rows.RUNS)} FROM runs WHERE dag_id = ? AND run_id = ?"
     [found] = await leader.browse(Query(sql, (dag_id, run_id)))
     if not found:
-        await check_dag_exists(leader, dag_id)
+        check_dag_exists(leader, dag_id)
         raise no_such_run(dag_id, run_id)
     [graph] = (await leader.catalog.graphs({found[0][2]})).values()
     return found[0], graph
 
 
-async def check_dag_exists(leader: "Leader", dag_id: str) -> None:
-    [known] = await leader.browse(Query("SELECT 1 FROM runs WHERE dag_id = ? LIMIT 1", (dag_id,)))
-    if not known:
-        leader.catalog.source(dag_id)
+def check_dag_exists(leader: "Leader", dag_id: str) -> None:
+    if dag_id not in leader.catalog.without_code:
+        leader.scheduling.record(dag_id)
 
 
 def run_summary(leader: "Leader", row: Row) -> RunSummary:

@@ -70,7 +70,7 @@ class ConnectionSummary(Struct, frozen=True):
     description: str | None = None
 
 
-class _Named(Paged[Page[T]]):
+class _Named(Paged[T]):
     name: str | None = None
     """Only this one, which must exist."""
     search: str = ""
@@ -86,7 +86,7 @@ class _Named(Paged[Page[T]]):
         return self.cut(names), len(names)
 
 
-class ListPools(_Named[PoolSummary]):
+class ListPools(_Named[Page[PoolSummary]]):
     async def apply(self, leader: "Leader") -> Page[PoolSummary]:
         limits = dict(leader.machine.dispatcher.pools)
         names, total = await self.choose(leader, "pool", limits)
@@ -96,14 +96,14 @@ class ListPools(_Named[PoolSummary]):
         return Page(pools, total)
 
 
-class ListVariables(_Named[VariableSummary]):
+class ListVariables(_Named[Page[VariableSummary]]):
     async def apply(self, leader: "Leader") -> Page[VariableSummary]:
         known = _in_force(leader, "variable")
         keys, total = await self.choose(leader, "variable", known)
         return Page([_variable(leader, key, *known[key]) for key in keys], total)
 
 
-class ListConnections(_Named[ConnectionSummary]):
+class ListConnections(_Named[Page[ConnectionSummary]]):
     async def apply(self, leader: "Leader") -> Page[ConnectionSummary]:
         known = _in_force(leader, "connection")
         names, total = await self.choose(leader, "connection", known)

@@ -1,0 +1,151 @@
+"""`downwind top` and `downwind metrics`."""
+
+import asyncio
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from math import ceil
+from typing import Annotated
+
+import typer
+from msgspec import Struct
+
+from downwind.cli import output
+from downwind.cli.common import DEFAULT_DB, AsJson, Db
+from downwind.cli.session import has_engine, operate, require_engine
+from downwind.runtime.calls import Calls
+from downwind.runtime.monitor import GetMetrics, Stats
+from downwind.runtime.queries.instances import InstanceSummary
+from downwind.runtime.queries.settings import InstanceRef, PoolSummary
+from downwind.telemetry.history import SAMPLE_SECONDS, Sample
+
+_WINDOW = 60
+_SPARK_WIDTH = 30
+_BARS = " ▁▂▃▄▅▆▇█"
+_ROWS = 5
+
+
+class Frame(Struct):
+    engine_running: bool
+    stats: Stats
+    samples: list[Sample]
+    pools: list[PoolSummary]
+    failed: list[InstanceSummary]
+
+
+def top(
+    once: Annotated[bool, typer.Option("--once", help="Print once, as it does to a pipe.")] = False,
+    db: Db = DEFAULT_DB,
+    as_json: AsJson = False,
+) -> None:
+    """Watch the four signals, the pools, and what runs and fails. Ctrl-C ends it."""
+
+    async def print_once(client: Calls) -> None:
+        frame = await _read(client)
+        if as_json:
+            output.answer(frame, as_json, "")
+        else:
+            typer.echo("\n".join(_lines(frame)))
+
+    if once or as_json or not sys.stdout.isatty():
+        return operate(db, print_once)
+    with suppress(KeyboardInterrupt):
+        operate(db, _watch)
+    return None
+
+
+def metrics(db: Db = DEFAULT_DB, as_json: AsJson = False) -> None:
+    """Print the running engine's metrics in Prometheus's text format."""
+
+    async def work(client: Calls) -> None:
+        await require_engine(client, "Only a running engine has metrics.")
+        text = await client.call(GetMetrics())
+        output.answer(_samples(text) if as_json else None, as_json, text.rstrip())
+
+    operate(db, work)
+
+
+def _samples(text: str) -> list[dict[str, object]]:
+    from prometheus_client.parser import text_string_to_metric_families
+
+    samples = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
+    return [{"name": sample.name, "labels": sample.labels, "value": sample.value} for sample in samples]
+
+
+async def _watch(client: Calls) -> None:
+    from rich.live import Live
+    from rich.text import Text
+
+    with Live(auto_refresh=False, screen=True) as live:
+        while True:
+            lines = "\n".join(_lines(await _read(client)))
+            live.update(Text.from_ansi(lines, no_wrap=True, overflow="ellipsis"), refresh=True)
+            await asyncio.sleep(SAMPLE_SECONDS)
+
+
+async def _read(client: Calls) -> Frame:
+    stats = await client.stats()
+    pools = (await client.list_pools(limit=1000)).items
+    return Frame(
+        await has_engine(client),
+        stats,
+        await client.history(_WINDOW),
+        sorted(pools, key=lambda pool: (-pool.queued, -pool.used))[:_ROWS],
+        (await client.list_task_instances(states="failed", limit=_ROWS)).items,
+    )
+
+
+def _lines(frame: Frame) -> Iterator[str]:
+    """Safe for a terminal: tables escape what came from outside."""
+    for name, counts in (("Runs", frame.stats.runs), ("Tasks", frame.stats.tasks)):
+        tally = output.tally({state: count for state, count in counts.items() if count})
+        yield f"{name + ':':7}{tally or 'none unfinished'}"
+    if not frame.engine_running:
+        yield "No engine is running on this store."
+    running = [holder for pool in frame.pools for holder in pool.holders]
+    tables: list[list[dict[str, object]]] = [
+        _signals(frame.samples) if frame.samples else [],
+        [
+            {"pool": pool.name, "used": pool.used, "of": pool.slots, "queued": pool.queued}
+            for pool in frame.pools
+        ],
+        [{"running": _name(task), "run": task.run_id} for task in running[:_ROWS]],
+        [{"failed": _name(task), "run": task.run_id, "error": task.error} for task in frame.failed],
+    ]
+    for table in filter(None, tables):
+        yield ""
+        yield from output.table_lines(table)
+
+
+def _signals(samples: list[Sample]) -> list[dict[str, object]]:
+    def row(signal: str, name: str, now: str, series: list[float]) -> dict[str, object]:
+        return {"signal": signal, "measure": name.replace("_", " "), "now": now, "last 30 s": _spark(series)}
+
+    rows, last = [], samples[-1]
+    for name in ("schedule_delay", "queue_wait", "task_duration", "commit", "loop_delay"):
+        if seen := [sample.latency[name] for sample in samples if name in sample.latency]:
+            now = "p50 {:.3g} ms, p99 {:.3g} ms" if seen[-1][1] < 1 else "p50 {:,.0f} ms, p99 {:,.0f} ms"
+            series = [sample.latency.get(name, (0, 0))[1] for sample in samples]
+            rows.append(row("latency", name, now.format(*(1000 * value for value in seen[-1])), series))
+    for name in last.load:
+        series = [sample.load[name] / (sample.seconds or 1) for sample in samples]
+        rows.append(row("load", name, f"{series[-1]:,.0f}/s", series))
+    for name, share in last.saturation.items():
+        rows.append(row("saturation", name, f"{share:.0%}", [s.saturation.get(name, 0) for s in samples]))
+    errors = sum((Counter(sample.errors) for sample in samples), Counter[str]())
+    for name, count in errors.items() or [("none", 0)]:
+        rows.append(
+            row("errors", name, f"{count:,} in the last minute", [s.errors.get(name, 0) for s in samples])
+        )
+    return rows
+
+
+def _spark(series: list[float]) -> str:
+    series = series[-_SPARK_WIDTH:]
+    highest = max(series) or 1
+    return "".join(_BARS[ceil(max(value, 0) / highest * (len(_BARS) - 1))] for value in series)
+
+
+def _name(instance: InstanceSummary | InstanceRef) -> str:
+    return f"{instance.dag_id}.{output.instance_name(instance.task_id, instance.map_index)}"

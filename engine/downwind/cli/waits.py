@@ -1,0 +1,131 @@
+"""`downwind waits`, `signal`, `approve` and `reject`."""
+
+import getpass
+import json
+from typing import Annotated
+
+import typer
+from msgspec.structs import asdict
+
+from downwind.cli import output
+from downwind.cli.common import DEFAULT_DB, AsJson, Db
+from downwind.cli.session import AnyDagId, DagId, Limit, MapIndex, Offset, TaskId, operate, remind_if_stopped
+from downwind.core.errors import Conflict, InvalidInput
+from downwind.runtime.approvals import Answer
+from downwind.runtime.calls import Calls
+from downwind.runtime.queries.paging import Page
+
+WaitingRunId = Annotated[
+    str | None, typer.Argument(metavar="[RUN_ID]", help="Needed if the task is waiting in several runs.")
+]
+By = Annotated[str | None, typer.Option(metavar="NAME", help="Who answers; by default, your user name.")]
+Comment = Annotated[str, typer.Option("--comment", "-m", help="Kept with the answer.")]
+
+
+def waits(
+    dag_id: AnyDagId = None,
+    kind: Annotated[str | None, typer.Option(help="Such as time, signal, approval or external.")] = None,
+    limit: Limit = 100,
+    offset: Offset = 0,
+    db: Db = DEFAULT_DB,
+    as_json: AsJson = False,
+) -> None:
+    """List what is waiting and on what, oldest run first."""
+
+    async def work(client: Calls) -> None:
+        if dag_id is not None:
+            await client.list_runs(dag_id, limit=0)  # refuses a DAG that there is not
+        found = await client.waits(dag_id, kind=kind, limit=limit + 1, offset=offset)
+        rows = (
+            {
+                "dag": wait.dag_id,
+                "run": wait.run_id,
+                "task": output.instance_name(wait.task_id, wait.map_index),
+                "since": wait.since,
+                "deadline": wait.deadline,
+                "waiting for": wait.description,
+            }
+            for wait in found[:limit]
+        )
+        output.show_page(Page(found[:limit], 0), as_json, rows)
+        if len(found) > limit:
+            output.note("There are more. See them with --limit and --offset.")
+
+    operate(db, work)
+
+
+def signal(
+    key: Annotated[str, typer.Argument(metavar="KEY")],
+    payload: Annotated[str, typer.Argument(metavar="[PAYLOAD]", help="JSON.")] = "null",
+    db: Db = DEFAULT_DB,
+    as_json: AsJson = False,
+) -> None:
+    """Wake every SignalSensor on a key, now or later."""
+    try:
+        value = json.loads(payload)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"The payload is not JSON: {error}. Quote a string twice: '\"paid\"'.") from None
+
+    async def work(client: Calls) -> None:
+        await client.signal(key, value)
+        output.answer({"key": key}, as_json, f"Set signal {key}.")
+        await remind_if_stopped(client)
+
+    operate(db, work)
+
+
+def approve(
+    dag_id: DagId,
+    task_id: TaskId,
+    run_id: WaitingRunId = None,
+    map_index: MapIndex = -1,
+    by: By = None,
+    comment: Comment = "",
+    db: Db = DEFAULT_DB,
+    as_json: AsJson = False,
+) -> None:
+    """Approve a task that is waiting for an approval."""
+    _answer(
+        db, Answer(dag_id, run_id or "", task_id, True, by or getpass.getuser(), comment, map_index), as_json
+    )
+
+
+def reject(
+    dag_id: DagId,
+    task_id: TaskId,
+    run_id: WaitingRunId = None,
+    map_index: MapIndex = -1,
+    by: By = None,
+    comment: Comment = "",
+    db: Db = DEFAULT_DB,
+    as_json: AsJson = False,
+) -> None:
+    """Refuse a task that is waiting for an approval."""
+    _answer(
+        db, Answer(dag_id, run_id or "", task_id, False, by or getpass.getuser(), comment, map_index), as_json
+    )
+
+
+def _answer(db: str, answer: Answer, as_json: bool) -> None:
+    async def work(client: Calls) -> None:
+        answer.run_id = answer.run_id or await _only_waiting_run(client, answer.dag_id, answer.task_id)
+        await client.call(answer)
+        done = "Approved" if answer.approved else "Rejected"
+        output.answer(
+            asdict(answer), as_json, f"{done} {answer.task_id} in run {answer.run_id}, as {answer.by}."
+        )
+        await remind_if_stopped(client)
+
+    operate(db, work)
+
+
+async def _only_waiting_run(client: Calls, dag_id: str, task_id: str) -> str:
+    """Never the newest by default: a run that has just started must not get an answer meant for another."""
+    waiting = await client.list_task_instances(dag_id, None, task_id, states="deferred")
+    run_ids = {instance.run_id for instance in waiting.items}
+    if len(run_ids) != 1 or waiting.total > len(waiting.items):
+        how_many = "in several runs, so name one" if run_ids else "in no run"
+        raise Conflict(
+            f"Task {task_id!r} is waiting {how_many}. See: downwind waits {dag_id} --kind approval"
+        )
+    return run_ids.pop()
