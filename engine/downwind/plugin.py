@@ -18,7 +18,7 @@ from downwind.core.jobs import Channel, Job
 from downwind.core.lookups import Lookup, Runs
 from downwind.core.names import check_name
 from downwind.core.outcomes import Deferred, Failed, Outcome, Skipped, Succeeded, Wait, Wake
-from downwind.core.plan import RETURN_KEY
+from downwind.core.plan import RETURN_KEY, TaskSpec
 from downwind.core.records import RunInfo
 from downwind.core.spread import Spreader
 from downwind.core.timers import Timers
@@ -88,6 +88,7 @@ __all__ = [
     "Suspend",
     "TaskDecorator",
     "TaskNamespace",
+    "TaskSpec",
     "Timers",
     "TimetableQuestion",
     "Trigger",

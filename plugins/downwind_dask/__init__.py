@@ -1,0 +1,17 @@
+from downwind import DagError
+
+
+class MissingExtra(DagError, ImportError):
+    pass
+
+
+try:
+    from downwind_dask.executor import DaskExecutor
+except ModuleNotFoundError as error:
+    if error.name not in ("dask", "distributed"):
+        raise
+    raise MissingExtra(
+        'The executor "dask" needs an extra. From a checkout of downwind, run: pip install ".[dask]"'
+    ) from None
+
+__all__ = ["DaskExecutor"]
