@@ -3,6 +3,8 @@
 import asyncio
 import glob
 import os
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -17,7 +19,7 @@ from downwind_sensors.polls import Poll, PollingWatcher
 Pattern = tuple[str, bool]
 """An absolute path or glob, and whether `**` in it is recursive."""
 Entry = tuple[str, str]
-"""A folder, and the name in it whose appearance matters: empty for any."""
+"""A folder, and the name or glob in it whose appearance matters."""
 
 _DEFAULT_CONNECTION = "fs_default"
 _FOLDERS_FOR_EACH = 100
@@ -75,7 +77,7 @@ def is_there(pattern: Pattern) -> bool:
     return False
 
 
-def _matches(path: str, recursive: bool) -> Any:
+def _matches(path: str, recursive: bool) -> Iterator[str]:
     if os.path.lexists(path):  # a name such as "report [final].csv" means itself too
         yield path
     yield from glob.iglob(path, recursive=recursive)
@@ -90,8 +92,7 @@ def _look(pattern: Pattern) -> set[Entry] | None:
     name = ""
     while True:
         folders = list(islice(_matches(os.path.join(path, ""), recursive), _FOLDERS_FOR_EACH))
-        awaited = "" if glob.has_magic(name) else name
-        entries.update((os.path.realpath(folder), awaited) for folder in folders)
+        entries.update((os.path.realpath(folder), name or "*") for folder in folders)
         parent, last = os.path.split(path.rstrip(os.sep) or os.sep)
         if (folders and name and not glob.has_magic(path)) or parent == path:
             return entries
@@ -111,6 +112,7 @@ class FileWatcher(PollingWatcher[Pattern, None]):
         self._events = FolderEvents(self._changed)
         self._entries: dict[Poll[Pattern, None], set[Entry]] = {}
         self._by_folder: dict[str, dict[str, set[Poll[Pattern, None]]]] = {}
+        self._globs: dict[str, set[str]] = {}
         self._looking = asyncio.Semaphore(_LOOKS_AT_ONCE)
 
     def watch(self, waiter: Waiter, subject: str) -> None:
@@ -121,18 +123,16 @@ class FileWatcher(PollingWatcher[Pattern, None]):
         return f"the file {codec.storable_text(codec.decode(_subject(subject)[0]))}"
 
     async def check(self, poll: Poll[Pattern, None], waiters: dict[Waiter, None]) -> None:
-        entries: list[set[Entry] | None] = []
-
         async def look() -> None:
-            entries.append(await self.host.in_thread(partial(_look, poll.key)))
+            if (entries := await self.host.in_thread(partial(_look, poll.key))) is not None:
+                self._index(poll, entries)
+                return
+            for waiter in poll.waiters.keys() & waiters:
+                self.host.end(waiter, Wake())
 
         async with self._looking:  # a mount that hangs gives up its turn
             await asyncio.wait([looking := self.host.spawn(look())], timeout=_SLOW_SECONDS)
         await looking
-        if entries[0] is not None:
-            self._index(poll, entries[0])
-        for waiter in poll.waiters.keys() & waiters if entries[0] is None else ():
-            self.host.end(waiter, Wake())
 
     def retire(self, poll: Poll[Pattern, None]) -> None:
         self._index(poll, set())
@@ -149,18 +149,23 @@ class FileWatcher(PollingWatcher[Pattern, None]):
             if folder in self._by_folder:  # its event may have come during the look
                 self.hurry(poll, self.host.clock.now())
             self._by_folder.setdefault(folder, {}).setdefault(name, set()).add(poll)
+            if glob.has_magic(name):
+                self._globs.setdefault(folder, set()).add(name)
             self._events.add(folder)
         for folder, name in before - entries:
             by_name = self._by_folder[folder]
             by_name[name].remove(poll)
             if not by_name[name]:
                 del by_name[name]
+                self._globs.get(folder, set()).discard(name)
             if not by_name:
                 del self._by_folder[folder]
+                self._globs.pop(folder, None)
                 self._events.discard(folder)
 
     def _changed(self, folder: str, name: str | None) -> None:
         by_name, now = self._by_folder.get(folder, {}), self.host.clock.now()
-        for polls in by_name.values() if name is None else (by_name.get(name, ()), by_name.get("", ())):
-            for poll in polls:
+        globs = self._globs.get(folder, ())
+        for awaited in by_name if name is None else [name, *(g for g in globs if fnmatchcase(name, g))]:
+            for poll in by_name.get(awaited, ()):
                 self.hurry(poll, now)

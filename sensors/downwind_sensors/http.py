@@ -1,15 +1,15 @@
 """Waits for an HTTP endpoint. The engine polls it, and the task's code is called only to judge a reply."""
 
 import asyncio
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, json
 
 from downwind import BaseSensorOperator, Context, PokeReturnValue
-from downwind.plugin import Cadence, Outcome, Succeeded, Wait, Waiter, Wake, WatchHost
+from downwind.plugin import Cadence, Outcome, Succeeded, Wait, Waiter, Wake, WatchHost, parameters_of
 from downwind_sensors.http_request import (
     DEFAULT_CONNECTION,
     WATCHER,
@@ -19,6 +19,9 @@ from downwind_sensors.http_request import (
     call_with_response,
 )
 from downwind_sensors.polls import Poll, PollingWatcher, paced
+
+if TYPE_CHECKING:
+    from downwind_sensors.http_client import Prepared
 
 _NOT_YET = ""
 _Answer = asyncio.Future[Outcome | None]
@@ -74,6 +77,18 @@ class HttpSensor(HttpMixin, BaseSensorOperator):
         self.response_error_codes_allowlist = tuple(map(str, response_error_codes_allowlist))
         self.response_check = response_check
         self.extra_options = extra_options or {}
+        import_module("downwind_sensors.http_client")  # now, rather than hold up a running engine with it
+
+    def render_template_fields(self, context: Context) -> None:
+        parameters = parameters_of(self.response_check or bool)
+        if (
+            context.job.probe == "judge_for_watcher"
+            and len(parameters.names) < 2
+            and not parameters.takes_any
+        ):
+            self._declared_endpoint = self.endpoint  # nothing could see the fields, and this is every poll
+        else:
+            super().render_template_fields(context)
 
     def wait_record(self, context: Context) -> Wait:
         return Wait(watcher=WATCHER, subject=self.request_name)
@@ -111,28 +126,38 @@ class HttpWatcher(PollingWatcher[Request, _Judging]):
     name = WATCHER
 
     def __init__(self, host: WatchHost) -> None:
-        from downwind_sensors.http_client import Client
+        from downwind_sensors.http_client import Client, Prepared
 
         super().__init__(host)
         self._client = Client(host.clock.now)
-        self._unbriefed: deque[Waiter] = deque()
+        self._prepare = Prepared
+        self._prepared: dict[Poll[Request, _Judging], Prepared] = {}
+        self._unbriefed: set[Waiter] = set()
+        self._to_ask: list[Waiter] = []
         self._briefing = False
         self._judged: set[Waiter] = set()
 
     def watch(self, waiter: Waiter, subject: str) -> None:
-        self._unbriefed.append(waiter)
+        self._unbriefed.add(waiter)
+        self._to_ask.append(waiter)
         if not self._briefing:
             self._briefing = True
             self.host.spawn(self._get_briefs())
+
+    def unwatch(self, waiter: Waiter, subject: str) -> None:
+        self._unbriefed.discard(waiter)
+        super().unwatch(waiter, subject)
 
     def describe(self, subject: str) -> str:
         return f"a good response to {subject}"
 
     async def answer(self, request: str) -> str:
-        return json.encode(await self._send(json.decode(request, type=Request))).decode()
+        return json.encode(await self._send(self._prepare(json.decode(request, type=Request)))).decode()
 
     async def check(self, poll: Poll[Request, _Judging], waiters: dict[Waiter, _Judging]) -> None:
-        reply, now = await self._send(poll.key), self.host.clock.now()
+        if poll not in self._prepared:
+            self._prepared[poll] = self._prepare(poll.key)
+        reply, now = await self._send(self._prepared[poll]), self.host.clock.now()
         poll.not_before = now + (reply.retry_after(now) or 0.0)
         to_judge = []
         for waiter, judging in waiters.items():
@@ -146,24 +171,29 @@ class HttpWatcher(PollingWatcher[Request, _Judging]):
             text = json.encode(reply).decode()
             await paced(self._judge(w, text) for w in to_judge if w in poll.waiters and w not in self._judged)
 
+    def retire(self, poll: Poll[Request, _Judging]) -> None:
+        self._prepared.pop(poll, None)
+
     async def aclose(self) -> None:
         await super().aclose()
         await self._client.aclose()
 
-    async def _send(self, request: Request) -> Reply:
+    async def _send(self, request: "Prepared") -> Reply:
         reply = await self._client.send(request)
         self.host.metrics.http_client_responses[str(reply.status or "error")] += 1
         return reply
 
     async def _get_briefs(self) -> None:
-        while self._unbriefed:
-            waiters, self._unbriefed = self._unbriefed, deque()
-            await paced(map(self._get_brief, waiters))
+        while self._to_ask:
+            waiters, self._to_ask = self._to_ask, []
+            await paced(self._get_brief(waiter) for waiter in waiters if waiter in self._unbriefed)
         self._briefing = False
 
     def _get_brief(self, waiter: Waiter) -> _Answer:
         def briefed(answer: _Answer) -> None:
-            if type(outcome := answer.result()) is Succeeded:
+            outcome = answer.result() if waiter in self._unbriefed else None
+            if type(outcome) is Succeeded:
+                self._unbriefed.remove(waiter)
                 brief = json.decode(outcome.result, type=_Brief)
                 self.join(waiter, brief.request, brief.cadence, brief.judging)
             elif outcome is not None:

@@ -1,18 +1,19 @@
 """The HTTP client of sensors and operators. It lives in the engine, so its limits hold for them all.
 
-httpx's own pool is quadratic in its connections and leaks them on cancellation. So each connection is
-a transport of its own, leased from a stack for its host and thrown away after any error.
+httpx's pool is quadratic in its connections, leaks them on cancellation, and with the layers above it
+doubles the cost of a request. So the connections of httpx's own transport, httpcore, are used directly:
+each is leased from a stack for its host, and thrown away after any error.
 """
 
 import asyncio
 import resource
 import ssl
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from functools import cache
 from time import monotonic
 from urllib.request import getproxies, proxy_bypass
 
+import httpcore
 import httpx
 from msgspec.structs import replace
 
@@ -20,24 +21,48 @@ from downwind_sensors.http_request import Reply, Request
 
 _IDLE_SECONDS = 20.0
 _MAX_REDIRECTS = 20
+_REDIRECTS = (301, 302, 303, 307, 308)
 _SAFE_ELSEWHERE = ("accept", "accept-encoding", "content-type", "user-agent")
 """The only headers that follow a redirect to another origin, since any other may be a credential."""
 _BODY_HEADERS = ("content-encoding", "content-length", "transfer-encoding")
-_ONE_CONNECTION = httpx.Limits(max_connections=1, keepalive_expiry=_IDLE_SECONDS)
+
+_Connection = httpcore.AsyncHTTPConnection | httpcore.AsyncConnectionPool
 
 
 class _Refused(Exception):
     pass
 
 
+class Prepared:
+    """A request in the form that is sent. A poll keeps one, as parsing costs a fifth of sending."""
+
+    __slots__ = ("headers", "host", "request", "url")
+
+    def __init__(self, request: Request) -> None:
+        built = httpx.Request(
+            request.method, request.url, headers=request.headers, content=request.body or None
+        )
+        url = built.url
+        self.request, self.headers = request, built.headers.raw
+        self.url = httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
+        self.host = (
+            url.scheme,
+            url.netloc,
+            request.max_connections,
+            request.rate,
+            request.verify,
+            request.cert,
+        )
+
+
 class _Host:
-    def __init__(self, url: httpx.URL, request: Request) -> None:
-        self.turns = asyncio.Semaphore(request.max_connections)
-        self.idle: list[tuple[float, httpx.AsyncHTTPTransport]] = []
+    def __init__(self, scheme: str, netloc: bytes, connections: int) -> None:
+        self.turns = asyncio.Semaphore(connections)
+        self.idle: list[tuple[float, _Connection]] = []
         self.pacing = asyncio.Lock()
         self.next_start = 0.0
         self.users = 0
-        self.proxy = None if proxy_bypass(url.netloc.decode()) else getproxies().get(url.scheme)
+        self.proxy = None if proxy_bypass(netloc.decode()) else getproxies().get(scheme)
 
 
 class Client:
@@ -53,16 +78,21 @@ class Client:
         self._sweep: asyncio.TimerHandle | None = None
         self._closing: set[asyncio.Task[None]] = set()
 
-    async def send(self, request: Request) -> Reply:
+    async def send(self, prepared: Prepared) -> Reply:
         """It never raises: a failure is a reply too."""
         try:
             async with asyncio.timeout(None) as deadline:
-                return await self._follow(request, deadline)
+                for _ in range(_MAX_REDIRECTS):
+                    reply = await self._send_once(prepared, deadline)
+                    if (following := _redirected(prepared.request, reply)) is None:
+                        return reply
+                    prepared = Prepared(following)
+                return Reply(error=f"was redirected more than {_MAX_REDIRECTS} times")
         except TimeoutError:
-            return Reply(error=f"got no whole response within {request.timeout:g} s")
+            return Reply(error=f"got no whole response within {prepared.request.timeout:g} s")
         except _Refused as refusal:
             return Reply(error=str(refusal))
-        except httpx.LocalProtocolError:  # its message would quote the header
+        except httpcore.LocalProtocolError:  # its message would quote the header
             return Reply(error="has a header that HTTP does not allow")
         except Exception as error:
             return Reply(error=f"failed: {type(error).__name__}: {error}")
@@ -73,27 +103,11 @@ class Client:
         self._close_idle(monotonic())
         await asyncio.gather(*self._closing, return_exceptions=True)
 
-    async def _follow(self, request: Request, deadline: asyncio.Timeout) -> Reply:
-        for _ in range(_MAX_REDIRECTS):
-            url = httpx.URL(request.url)
-            async with self._lease(url, request) as transport:
-                if deadline.when() is None:  # time in our own queue is not the server's fault
-                    deadline.reschedule(asyncio.get_running_loop().time() + request.timeout)
-                response, body = await _exchange(transport, url, request)
-            if not (request.allow_redirects and response.has_redirect_location):
-                headers = response.headers.multi_items()
-                kept = [(name, value) for name, value in headers if name not in _BODY_HEADERS]
-                return Reply(response.status_code, kept, body, request.url, request.check_response)
-            request = _redirected(request, url, response)
-        raise _Refused(f"was redirected more than {_MAX_REDIRECTS} times")
-
-    @asynccontextmanager
-    async def _lease(self, url: httpx.URL, request: Request) -> AsyncIterator[httpx.AsyncHTTPTransport]:
-        key = (url.scheme, url.netloc, request.max_connections, request.rate, request.verify, request.cert)
-        host = self._hosts.get(key)
+    async def _send_once(self, prepared: Prepared, deadline: asyncio.Timeout) -> Reply:
+        request, host = prepared.request, self._hosts.get(prepared.host)
         if host is None:
-            slots = min(request.max_connections, self._most_for_one_host)
-            host = self._hosts[key] = _Host(url, replace(request, max_connections=slots))
+            connections = min(request.max_connections, self._most_for_one_host)
+            host = self._hosts[prepared.host] = _Host(*prepared.host[:2], connections)
         host.users += 1
         try:
             async with host.turns:
@@ -102,34 +116,50 @@ class Client:
                         await asyncio.sleep(min(host.next_start - self._now(), 1 / request.rate))
                         host.next_start = self._now() + 1 / request.rate
                 async with self._in_flight:
-                    transport = self._take(host, request)
-                    try:
-                        yield transport
-                    except BaseException:
-                        self._close(transport)
-                        raise
-                    self._give_back(host, transport)
+                    if deadline.when() is None:  # time in our own queue is not the server's fault
+                        deadline.reschedule(asyncio.get_running_loop().time() + request.timeout)
+                    return await self._exchange_on_lease(host, prepared)
         finally:
             host.users -= 1
             self._sweep_later()
 
-    def _take(self, host: _Host, request: Request) -> httpx.AsyncHTTPTransport:
-        if host.idle:
-            self._idle_room += 1
-            return host.idle.pop()[1]
-        tls = self._tls(request.verify, request.cert)
-        return httpx.AsyncHTTPTransport(verify=tls, limits=_ONE_CONNECTION, proxy=host.proxy)
-
-    def _give_back(self, host: _Host, transport: httpx.AsyncHTTPTransport) -> None:
+    async def _exchange_on_lease(self, host: _Host, prepared: Prepared) -> Reply:
+        connection = self._take_idle(host) or self._connect(host, prepared)
+        try:
+            reply = await _exchange(connection, prepared)
+        except BaseException:
+            self._close(connection)
+            raise
         if self._idle_room:
             self._idle_room -= 1
-            host.idle.append((monotonic(), transport))
+            host.idle.append((monotonic(), connection))
         else:
-            self._close(transport)
+            self._close(connection)
+        return reply
 
-    def _close(self, transport: httpx.AsyncHTTPTransport) -> None:
+    def _take_idle(self, host: _Host) -> _Connection | None:
+        while host.idle:
+            self._idle_room += 1
+            connection = host.idle.pop()[1]
+            if isinstance(connection, httpcore.AsyncConnectionPool) or (
+                connection.is_available() and not connection.has_expired()
+            ):
+                return connection
+            self._close(connection)
+        return None
+
+    def _connect(self, host: _Host, prepared: Prepared) -> _Connection:
+        request = prepared.request
+        tls = self._tls(request.verify, request.cert) if prepared.url.scheme == b"https" else None
+        if host.proxy is None:
+            return httpcore.AsyncHTTPConnection(prepared.url.origin, ssl_context=tls)
+        given = httpx.Proxy(host.proxy if "://" in host.proxy else f"http://{host.proxy}")
+        proxy = httpcore.Proxy(str(given.url), auth=given.raw_auth)
+        return httpcore.AsyncConnectionPool(ssl_context=tls, proxy=proxy, max_connections=1)
+
+    def _close(self, connection: _Connection) -> None:
         """In a task of its own, which the cancellation of a request does not cut short."""
-        task = asyncio.create_task(transport.aclose())
+        task = asyncio.create_task(connection.aclose())
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)
 
@@ -151,13 +181,14 @@ class Client:
                 del self._hosts[key]
 
 
-async def _exchange(
-    transport: httpx.AsyncHTTPTransport, url: httpx.URL, request: Request
-) -> tuple[httpx.Response, bytes]:
-    outgoing = httpx.Request(request.method, url, headers=request.headers, content=request.body or None)
-    response = await transport.handle_async_request(outgoing)
-    body = bytearray()
-    chunks = response.aiter_bytes()
+async def _exchange(connection: _Connection, prepared: Prepared) -> Reply:
+    request = prepared.request
+    outgoing = httpcore.Request(request.method, prepared.url, headers=prepared.headers, content=request.body)
+    response = await connection.handle_async_request(outgoing)
+    headers = [(name.decode("latin-1").lower(), value.decode("latin-1")) for name, value in response.headers]
+    body, chunks = bytearray(), response.aiter_stream()
+    if any(name == "content-encoding" for name, _ in headers):
+        chunks = httpx.Response(response.status, headers=response.headers, content=chunks).aiter_bytes()
     try:
         async for chunk in chunks:
             body += chunk
@@ -165,26 +196,51 @@ async def _exchange(
                 raise _Refused(f"got a response of more than {request.max_bytes:,} bytes. Raise max_bytes")
     finally:
         await response.aclose()
-    return response, bytes(body)
+    kept = [header for header in headers if header[0] not in _BODY_HEADERS]
+    return Reply(response.status, kept, bytes(body), request.url, request.check_response)
 
 
-def _redirected(request: Request, url: httpx.URL, response: httpx.Response) -> Request:
-    target = url.join(response.headers["location"])
+def _redirected(request: Request, reply: Reply) -> Request | None:
+    if reply.status not in _REDIRECTS or not request.allow_redirects:
+        return None
+    if (location := dict(reply.headers).get("location")) is None:
+        return None
+    url = httpx.URL(request.url)
+    target = url.join(location)
+    if target.scheme not in ("http", "https"):
+        raise _Refused(f"was redirected to a {target.scheme}: URL")
     if (target.scheme, target.netloc) != (url.scheme, url.netloc):
         headers = tuple(header for header in request.headers if header[0] in _SAFE_ELSEWHERE)
         request = replace(request, headers=headers, cert=None)
-    if response.status_code in (301, 302, 303) and request.method not in ("GET", "HEAD"):
+    if reply.status <= 303 and request.method not in ("GET", "HEAD"):
         request = replace(request, method="GET", body=b"")
     return replace(request, url=str(target))
 
 
 def _tls_context(verify: bool | str, cert: tuple[str, ...] | None) -> ssl.SSLContext:
     """Making one takes many milliseconds, so they are shared."""
-    context = (
-        httpx.create_ssl_context(verify)
-        if isinstance(verify, bool)
-        else ssl.create_default_context(cafile=verify)
-    )
+    is_file = isinstance(verify, str)
+    context = ssl.create_default_context(cafile=str(verify)) if is_file else httpx.create_ssl_context(verify)
     if cert:
         context.load_cert_chain(*cert)
     return context
+
+
+class Response(httpx.Response):
+    """Its `request` is built only if it is asked for, which few checks do."""
+
+    def __init__(self, method: str, reply: Reply) -> None:
+        super().__init__(reply.status, headers=httpx.Headers(reply.headers, "latin-1"), content=reply.body)
+        self._sent = (method, reply.url)
+
+    @property
+    def request(self) -> httpx.Request:
+        return httpx.Request(*self._sent)
+
+    @request.setter
+    def request(self, request: httpx.Request) -> None:
+        self._sent = (request.method, str(request.url))
+
+    def raise_for_status(self) -> httpx.Response:
+        httpx.Response(self.status_code, headers=self.headers, request=self.request).raise_for_status()
+        return self

@@ -140,13 +140,11 @@ class HttpMixin(BaseOperator):
         return json.decode(text, type=Reply)
 
     def response_of(self, reply: Reply) -> "httpx.Response":
-        import httpx
+        from downwind_sensors.http_client import Response
 
         if reply.error:
             raise ConnectionError(f"{self.request_name} {reply.error}.")
-        request = httpx.Request(self.method, reply.url)
-        headers = httpx.Headers(reply.headers, encoding="utf-8")
-        response = httpx.Response(reply.status, headers=headers, content=reply.body, request=request)
+        response = Response(self.method, reply)
         if reply.checks_status and response.is_error:
             raise AirflowException(
                 f"{reply.status}:{response.reason_phrase}, from {self.request_name}: {response.text[:200]!r}"

@@ -120,4 +120,5 @@ async def paced(probes: Iterable[asyncio.Future[Any]]) -> None:
     """Start probes a few at a time, without waiting for those that are slow."""
     remaining = iter(probes)
     while started := list(islice(remaining, _STARTS_AT_ONCE)):
-        await asyncio.wait(started, timeout=_SLOW_SECONDS)
+        if len(started) == _STARTS_AT_ONCE:
+            await asyncio.wait(started, timeout=_SLOW_SECONDS)
