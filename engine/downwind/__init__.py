@@ -63,7 +63,9 @@ from downwind.loading.folder import DagFolder
 from downwind.runtime.client import RunHandle
 from downwind.runtime.connection import connect
 from downwind.runtime.engine import Engine
+from downwind.runtime.explain.findings import Explanation
 from downwind.runtime.monitor import Stats
+from downwind.runtime.queries.paging import Page
 from downwind.runtime.reports import RunReport, TaskReport, Try
 from downwind.runtime.scheduling.backfills import BackfillProgress
 from downwind.runtime.scheduling.calls import BackfillHandle, PlannedRun
@@ -127,12 +129,14 @@ __all__ = [
     "Engine",
     "EngineStopped",
     "EventsTimetable",
+    "Explanation",
     "InvalidInput",
     "Label",
     "MultipleCronTriggerTimetable",
     "NotFound",
     "NullTimetable",
     "OnceTimetable",
+    "Page",
     "Param",
     "ParamValidationError",
     "PlannedRun",

@@ -1,10 +1,13 @@
 """The four signals, traces and alert rules."""
 
 import asyncio
+import os
 import re
 import shutil
 import subprocess
+import threading
 from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -17,7 +20,7 @@ from downwind import DAG, Engine, task
 from downwind.plugin import CountResponses
 from downwind.telemetry.metrics import Histogram, quantile
 from downwind_sensors import SignalSensor
-from support import until
+from support import downwind, until
 
 ROOT = Path(__file__).parents[2]
 RULES = ROOT / "examples" / "alerts.yml"
@@ -171,3 +174,26 @@ async def test_a_scrape_passes_promtools_lint(start):
     scrape = (await start()).metrics.render()
     done = subprocess.run(["promtool", "check", "metrics"], input=scrape, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_command_line_sends_spans_over_otlp(tmp_path):
+    received = []
+
+    class Collector(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(self.rfile.read(int(self.headers["Content-Length"])))
+            self.send_response(200)
+            self.end_headers()
+
+    (tmp_path / "one.py").write_text(
+        "from downwind import DAG, task\nwith DAG('traced'):\n    task(lambda: 1, task_id='work')()\n"
+    )
+    with HTTPServer(("127.0.0.1", 0), Collector) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        endpoint = {"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"http://127.0.0.1:{server.server_port}"}
+        try:
+            done = downwind("run", tmp_path, "--trace", env=os.environ | endpoint | {"no_proxy": "127.0.0.1"})
+        finally:
+            server.shutdown()
+    assert done.returncode == 0, done.stderr
+    assert b"traced.work" in b"".join(received)

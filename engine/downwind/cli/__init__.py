@@ -9,7 +9,7 @@ def main() -> None:
     from downwind.core.errors import DownwindError
 
     try:
-        app()
+        app(prog_name="downwind")
     except DownwindError as error:
         print(inert(f"downwind: {error}"), file=sys.stderr)
         sys.exit(2)

@@ -17,6 +17,7 @@ from downwind.cli.dates import parse_moment
 from downwind.cli.files import AirflowVersionOption, OneDag, as_version, choose_dag
 from downwind.cli.summary import print_summary, show_progress
 from downwind.cli.terminal import echo
+from downwind.cli.tracing import Trace, otlp_provider
 from downwind.core.errors import InvalidInput
 from downwind.core.states import RunState, TaskState
 from downwind.loading.folder import DagFolder
@@ -52,6 +53,7 @@ def run(
     pool: Pools = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log every change of state.")] = False,
     airflow_version: AirflowVersionOption = None,
+    trace: Trace = False,
     as_json: AsJson = False,
 ) -> None:
     """Run one DAG to its end. With --db, the same command again resumes a run that was cut off."""
@@ -77,6 +79,7 @@ def run(
             airflow_version=version,
             pools=pools,
             capture_output=True,
+            tracer_provider=otlp_provider() if trace else None,
             echo=echo,
         )
         try:

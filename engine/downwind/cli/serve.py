@@ -13,6 +13,7 @@ from downwind.cli import common
 from downwind.cli.common import DEFAULT_DB, DagPath, Db, Pools
 from downwind.cli.files import AirflowVersionOption, as_version
 from downwind.cli.terminal import echo
+from downwind.cli.tracing import Trace, otlp_provider
 from downwind.runtime.engine import Engine
 from downwind.runtime.folders import ListFiles
 
@@ -28,6 +29,7 @@ def serve(
         bool, typer.Option("--verbose", "-v", help="Log every change of state, and show tasks' output.")
     ] = False,
     airflow_version: AirflowVersionOption = None,
+    trace: Trace = False,
 ) -> None:
     """Run the DAGs in a folder on their schedules, and pick up edits, until stopped."""
     common.own_the_process()
@@ -39,6 +41,7 @@ def serve(
         pools=common.parse_pools(pool),
         drain_seconds=drain_seconds,
         capture_output=True,
+        tracer_provider=otlp_provider() if trace else None,
         echo=echo if verbose else None,
     )
     asyncio.run(_until_signalled(engine, path, db))

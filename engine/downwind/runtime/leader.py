@@ -136,6 +136,7 @@ class Leader:
         try:
             if not self._has_recovered and command.needs_runs:
                 await asyncio.shield(self._recover())
+                await self.writer.next_commit()  # which brings the counts up to date
             return await command.apply(self)
         except StoreError:
             if self.stopped:  # the store was closed under it
