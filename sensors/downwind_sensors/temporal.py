@@ -79,7 +79,7 @@ class TimeSensor(_MomentSensor):
         self.target_time = target_time
 
     def due_at(self, context: Context) -> float:
-        zone = self.target_time.tzinfo or getattr(context.dag, "timezone", UTC)
+        zone = self.target_time.tzinfo or context.dag.timezone
         day = datetime.fromtimestamp(context.job.first_started, zone)
         return datetime.combine(day, self.target_time, zone).timestamp()
 

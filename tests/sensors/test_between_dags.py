@@ -5,7 +5,7 @@ import pytest
 
 from downwind import DAG, AirflowSkipException, DagError, EmptyOperator, TaskGroup, task
 from downwind_operators import TriggerDagRunOperator
-from downwind_sensors import ExternalTaskMarker, ExternalTaskSensor, SignalSensor
+from downwind_sensors import ExternalTaskMarker, ExternalTaskSensor, SignalSensor, WaitSensor
 from support import downwind, results, states
 
 DAY = datetime(2029, 6, 2, tzinfo=UTC)
@@ -133,6 +133,19 @@ async def test_latest_takes_the_newest_run_that_is_not_later(virtual_engine):
     assert "'load.one' in the latest run at or before 2029-06-02T00:00:00+00:00" in waiting.description
     await engine.signal(f"go:{latest.run_id}")
     assert await state_of(engine, run) == "success"
+
+
+@pytest.mark.parametrize("match", ["interval", "latest"])
+async def test_it_waits_for_runs_that_the_other_schedule_still_owes(virtual_engine, match):
+    with DAG("up", schedule="@hourly", start_date=DAY, catchup=True, max_active_runs=1) as hourly:
+        WaitSensor(task_id="work", time_to_wait=timedelta(minutes=1))
+    day = DAY + (24 * HOUR if match == "latest" else 0 * HOUR)
+    with DAG("down", schedule="@daily", start_date=day, end_date=day, catchup=True) as daily:
+        ExternalTaskSensor(task_id="s", external_dag_id="up", match=match)
+    engine = await virtual_engine(hourly, daily, now=DAY + 48 * HOUR)
+    run = await engine.get_run("down", f"scheduled__{day.isoformat()}")
+    report = await engine.finish(run)
+    assert report.ended - report.started == timedelta(minutes=24 if match == "interval" else 25)
 
 
 @pytest.mark.parametrize(

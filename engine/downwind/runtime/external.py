@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct, json
 
-from downwind.core.errors import NotFound, StoreError, suggest
+from downwind.core.errors import EngineStopped, NotFound, StoreError, suggest
 from downwind.core.graph import Graph
 from downwind.core.outcomes import Wake
 from downwind.core.records import Run
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 EXTERNAL = "external"
 _JUDGED_AT_ONCE = 100
-_DATE = "coalesce(logical_date, run_after)"
 
 Verdict = tuple[Literal["allowed", "failed", "skipped"], str]
 """Which list of states was met, and in words how."""
@@ -152,7 +151,7 @@ class ExternalWatcher(Watcher):
 
     def _judge_again(self, interest: _Interest) -> None:
         self._stale[interest] = None
-        if not self._judging:
+        if not self._judging and not self._leader.stopped:
             self._judging = True
             self.host.spawn(self._judge_stale())
 
@@ -170,6 +169,8 @@ class ExternalWatcher(Watcher):
         asked = [(interest, set(interest.waiters)) for interest in interests]
         try:
             verdicts = await _verdicts(self._leader, [interest.target for interest in interests])
+        except EngineStopped:
+            return
         except StoreError:
             await asyncio.sleep(1)
             self._stale.update(dict.fromkeys(interests))
@@ -183,6 +184,8 @@ class ExternalWatcher(Watcher):
 
 async def _verdicts(leader: "Leader", targets: list[ExternalTarget]) -> list[Verdict | None]:
     owed = [_is_owed_a_run(leader, target) for target in targets]
+    if any(target.interval or target.latest_by is not None for target in targets):
+        await leader.writer.next_commit()  # of any run that the schedule no longer owes
     found = await leader.read(*(query for target in targets for query in _queries(target)))
     graphs = await leader.catalog.graphs({run[3] for runs in found[::2] for run in runs})
     return [
@@ -192,8 +195,13 @@ async def _verdicts(leader: "Leader", targets: list[ExternalTarget]) -> list[Ver
 
 
 def _is_owed_a_run(leader: "Leader", target: ExternalTarget) -> bool:
-    """Whether a run in the target's range is still to be created by the DAG's schedule, or committed."""
-    return False
+    """Whether a run in the target's range is still to be created by the DAG's schedule."""
+    record = leader.scheduling.dags.get(target.dag_id)
+    if record is None or record.schedule is None or record.next is None or not leader.options.schedules:
+        return False
+    if target.latest_by is not None:
+        return record.next.start <= target.latest_by and record.next.run_after <= leader.clock.now()
+    return target.interval is not None and record.next.start < target.interval[1]
 
 
 def _run_keys(target: ExternalTarget) -> Query:
@@ -203,10 +211,12 @@ def _run_keys(target: ExternalTarget) -> Query:
         keys = f"{ours} run_id = ?"
         parameters.append(target.run_id)
     elif target.latest_by is not None:
-        keys = f"{ours} {_DATE} <= ? ORDER BY {_DATE} DESC, run_key DESC LIMIT 1"
-        parameters.append(target.latest_by)
+        dated = f"{ours} logical_date <= ? ORDER BY logical_date DESC, run_key DESC LIMIT 1"
+        undated = f"{ours} logical_date IS NULL AND run_after <= ? ORDER BY run_key DESC LIMIT 1"
+        keys = f"coalesce(({dated}), ({undated}))"
+        parameters += [target.latest_by, target.dag_id, target.latest_by]
     elif target.interval:
-        keys = f"{ours} {_DATE} >= ? AND {_DATE} < ?"
+        keys = f"{ours} logical_date >= ? AND logical_date < ?"
         parameters += target.interval
     else:
         dates = ",".join("?" * len(target.dates))
@@ -296,9 +306,7 @@ class CheckExternal(Question[None]):
         target = self.target
         if target.dag_id not in leader.catalog.sources:
             await leader.folders.settle(target.dag_id)
-        leader.catalog.source(target.dag_id)
-        graph = leader.machine.dag(target.dag_id).graph
-        assert graph is not None
+        graph = leader.catalog.graph(target.dag_id)
         for task_id in target.task_ids:
             graph.node(task_id)
         if target.group_id and not _has_group(graph, target.group_id):

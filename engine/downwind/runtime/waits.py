@@ -61,6 +61,8 @@ class Waits(Service):
         if self.external.by_dag:
             self.external.committed(batch)
         for instance, wait in changes.waits:
+            if wait.spread:
+                self.metrics.polls["poll"] += 1
             if wait.watcher and instance.state is DEFERRED and instance.details.wait is wait:
                 try:
                     self.watcher(wait.watcher).watch(instance, wait.subject)

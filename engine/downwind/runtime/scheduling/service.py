@@ -122,6 +122,7 @@ class Scheduling(Service):
         self.leader.write(Query("DELETE FROM dags WHERE dag_id = ?", (dag_id,)))
 
     def store_later(self, dag: DagRecord) -> None:
+        self.leader.waits.external.dag_changed(dag.dag_id)
         self._changed[dag.dag_id] = dag
         self.leader.writer.nudge()
 
