@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from hashlib import blake2b
 from itertools import count
+from typing import Any
 
 from distributed import Client, Future
 from msgspec import Raw, msgpack
