@@ -46,6 +46,7 @@ from downwind.authoring.sensor import BaseSensorOperator, PokeReturnValue
 from downwind.authoring.settings import Connection, Variable
 from downwind.authoring.wiring import Label, chain, chain_linear, cross_downstream
 from downwind.core.errors import (
+    BacklogFull,
     Conflict,
     DagError,
     DownwindError,
@@ -60,10 +61,14 @@ from downwind.core.errors import (
 from downwind.core.limits import Pool
 from downwind.core.states import RunState, TaskState, TriggerRule, WeightRule
 from downwind.loading.folder import DagFolder
+from downwind.runtime.blocking_engine import BlockingEngine
 from downwind.runtime.client import RunHandle
 from downwind.runtime.connection import connect
 from downwind.runtime.engine import Engine
+from downwind.runtime.expiry import Retention
 from downwind.runtime.explain.findings import Explanation
+from downwind.runtime.feed import StateChange
+from downwind.runtime.health import Health
 from downwind.runtime.monitor import Stats
 from downwind.runtime.queries.paging import Page
 from downwind.runtime.reports import RunReport, TaskReport, Try
@@ -84,6 +89,7 @@ from downwind.schedules.timetables import (
     NullTimetable,
     OnceTimetable,
 )
+from downwind.store.care import backup, check_integrity, restore
 
 __all__ = [
     "DAG",
@@ -102,11 +108,13 @@ __all__ = [
     "AsyncCallback",
     "BackfillHandle",
     "BackfillProgress",
+    "BacklogFull",
     "BaseBranchOperator",
     "BaseNotifier",
     "BaseOperator",
     "BaseSensorOperator",
     "BaseTrigger",
+    "BlockingEngine",
     "BranchPythonOperator",
     "Conflict",
     "Connection",
@@ -130,6 +138,7 @@ __all__ = [
     "EngineStopped",
     "EventsTimetable",
     "Explanation",
+    "Health",
     "InvalidInput",
     "Label",
     "MultipleCronTriggerTimetable",
@@ -143,11 +152,13 @@ __all__ = [
     "PokeReturnValue",
     "Pool",
     "PythonOperator",
+    "Retention",
     "RunHandle",
     "RunReport",
     "RunState",
     "ShortCircuitOperator",
     "SlaMiss",
+    "StateChange",
     "Stats",
     "StoreError",
     "SyncCallback",
@@ -174,14 +185,17 @@ __all__ = [
     "Waiting",
     "WeightRule",
     "XComArg",
+    "backup",
     "chain",
     "chain_linear",
+    "check_integrity",
     "connect",
     "cross_downstream",
     "dag",
     "get_current_context",
     "literal",
     "mask_secret",
+    "restore",
     "setup",
     "task",
     "task_group",

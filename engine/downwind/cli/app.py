@@ -7,6 +7,7 @@ import typer
 from downwind.cli import (
     backfill,
     bench,
+    care,
     check,
     dags,
     next_runs,
@@ -26,6 +27,9 @@ app.command()(serve.serve)
 app.command()(next_runs.next_runs)
 app.command()(backfill.backfill)
 app.command()(bench.bench)
+app.command()(care.backup)
+app.command()(care.restore)
+app.command()(care.integrity)
 for command in (top.top, top.metrics, waits.waits, waits.signal, waits.approve, waits.reject):
     app.command()(command)
 app.add_typer(dags.app, name="dags")

@@ -31,6 +31,10 @@ class Conflict(DownwindError):
     """The request contradicts what is already stored. Nothing was changed."""
 
 
+class BacklogFull(DownwindError):
+    """There are too many unfinished runs to create another. Nothing was changed."""
+
+
 class StoreError(DownwindError):
     """The store cannot be opened, read or written."""
 

@@ -6,6 +6,7 @@ from typing import TypeVar
 from downwind.core.jobs import Channel
 from downwind.runtime.client import Client
 from downwind.runtime.command import Command
+from downwind.runtime.feed import FeedCalls
 from downwind.runtime.queries.calls import EngineQueries
 from downwind.runtime.scheduling.calls import ScheduleCalls
 from downwind.runtime.wait_calls import WaitCalls
@@ -13,7 +14,7 @@ from downwind.runtime.wait_calls import WaitCalls
 R = TypeVar("R")
 
 
-class Calls(ScheduleCalls, WaitCalls, Client, EngineQueries):
+class Calls(FeedCalls, ScheduleCalls, WaitCalls, Client, EngineQueries):
     """Each feature's methods are in a base class of their own."""
 
 

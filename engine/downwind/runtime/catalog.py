@@ -62,6 +62,9 @@ class Catalog(Service):
             self.leader.write(Insert(rows.PLANS, [(version, dag_id, text)]))
         return graph
 
+    def versions_in_use(self) -> set[str]:
+        return set(self._graphs)
+
     async def graphs(self, versions: set[str]) -> dict[str, Graph]:
         graphs = {}
         for version in versions:

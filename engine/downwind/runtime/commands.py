@@ -51,6 +51,8 @@ class Trigger(Command[RunInfo]):
         plan = graph.plan
         if plan.params:
             check_conf(plan, codec.to_plain(self.conf or "{}"))
+        if leader.backlog.is_full():
+            await leader.backlog.room()
         now, date = leader.clock.now(), self.logical_date
         if date is None and plan.schedule.dates_every_run:
             date = round(now, 6)  # as exact as the datetime that tasks will see

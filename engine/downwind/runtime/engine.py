@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
+from functools import partial
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from downwind.authoring.settings import Connection, connection_text, variable_text
@@ -10,14 +12,20 @@ from downwind.core.errors import EngineStopped, InvalidInput
 from downwind.core.limits import Pool
 from downwind.loading.collect import DagInput, collect
 from downwind.loading.protocol import AirflowVersion
+from downwind.runtime.blocking import Blocking
 from downwind.runtime.calls import Calls
 from downwind.runtime.client import as_pool
 from downwind.runtime.clock import Clock, SystemClock
 from downwind.runtime.command import Command
+from downwind.runtime.courtesy import Courtesy
 from downwind.runtime.executors import Executor
+from downwind.runtime.expiry import Retention
+from downwind.runtime.health import Health, health_of
 from downwind.runtime.leader import Leader
 from downwind.runtime.options import Options
 from downwind.runtime.seat import Seat
+from downwind.runtime.threads import Threads
+from downwind.store import care
 from downwind.store.protocol import Store
 from downwind.store.sqlite import Durability, SQLiteStore
 from downwind.telemetry.log import EventLog
@@ -47,6 +55,10 @@ class Engine(Calls):
         max_coroutines: How many async bodies run at once.
         max_threads: How many blocking bodies run at once.
         max_processes: How many bodies run at once in worker processes.
+        max_backlog: How many runs may be unfinished. Beyond that `trigger` waits for room.
+        backlog_wait_seconds: For how long it waits before it raises `BacklogFull`; 0 to refuse at once.
+        retention: Which finished runs to delete. By default none are.
+        watchdog_seconds: How long the loop may be blocked before the culprit is logged; None for no watchdog.
         drain_seconds: How long a shutdown waits for running tasks before it hands them back.
         synchronous: "NORMAL" skips the fsync of each commit; a power cut may then lose the last ones.
         capture_output: Give tasks' logs what they print, and what they log on loggers other than their own.
@@ -73,6 +85,10 @@ class Engine(Calls):
         max_coroutines: int = 10_000,
         max_threads: int = 128,
         max_processes: int = 32,
+        max_backlog: int = 250_000,
+        backlog_wait_seconds: float = 10.0,
+        retention: Retention | None = None,
+        watchdog_seconds: float | None = 0.25,
         drain_seconds: float = 5.0,
         synchronous: Durability = "FULL",
         capture_output: bool = False,
@@ -84,13 +100,21 @@ class Engine(Calls):
         limits = {
             "max_coroutines": max_coroutines,
             "max_threads": max_threads,
+            "max_backlog": max_backlog,
             "max_processes": max_processes,
         }
         for name, limit in limits.items():
             if type(limit) is not int or limit < 1:
                 raise InvalidInput(f"{name} must be a whole number from 1 up, not {limit!r}.")
-        if not (isinstance(drain_seconds, int | float) and drain_seconds >= 0):
-            raise InvalidInput(f"drain_seconds must be a number from 0 up, not {drain_seconds!r}.")
+        for name, seconds, least in (
+            ("drain_seconds", drain_seconds, 0),
+            ("backlog_wait_seconds", backlog_wait_seconds, 0),
+            ("watchdog_seconds", 1 if watchdog_seconds is None else watchdog_seconds, 0.01),
+        ):
+            if not (isinstance(seconds, int | float) and seconds >= least):
+                raise InvalidInput(f"{name} must be a number from {least} up, not {seconds!r}.")
+        if not isinstance(retention, Retention | None):
+            raise InvalidInput(f"retention must be like Retention(max_runs=1000), not {retention!r:.80}.")
         if airflow_version not in (None, 2, 3):
             raise InvalidInput(f"airflow_version must be 2, 3 or None, not {airflow_version!r}.")
         self.metrics = Metrics()
@@ -108,6 +132,10 @@ class Engine(Calls):
             max_coroutines=max_coroutines,
             max_threads=max_threads,
             max_processes=max_processes,
+            max_backlog=max_backlog,
+            backlog_wait_seconds=backlog_wait_seconds,
+            retention=retention,
+            watchdog_seconds=watchdog_seconds,
             drain_seconds=drain_seconds,
             schedules=schedules,
             airflow_version=airflow_version,
@@ -147,6 +175,27 @@ class Engine(Calls):
         """Whether, of the engines on this store, this is the one that runs tasks just now."""
         return self._leader is not None
 
+    @property
+    def blocking(self) -> Blocking:
+        """The same methods without `await`, for the host's threads."""
+        return Blocking(self, self._running().loop)
+
+    async def health(self, timeout_seconds: float = 1.0) -> Health:
+        """Whether this engine is alive and ready. It never raises, and waits only so long for the leader."""
+        return await health_of(self._seat, timeout_seconds)
+
+    async def ready(self) -> bool:
+        """Whether a trigger would be accepted now."""
+        return (await self.health()).ready
+
+    async def backup(self, to: str | os.PathLike[str]) -> Path:
+        """Copy the store as of one moment to a new file, without holding up the engine."""
+        return await self._in_thread(partial(care.backup, self._file(), to))
+
+    async def check_integrity(self) -> list[str]:
+        """What is wrong with the store. Empty if nothing is."""
+        return await self._in_thread(partial(care.check_integrity, self._file()))
+
     async def add_dags(self, *dags: DagInput) -> None:
         """Add DAG objects, files or folders to a running engine. A DAG object replaces one of the same id."""
         await self._running().add(collect(dags))
@@ -157,6 +206,15 @@ class Engine(Calls):
     @property
     def _leader(self) -> Leader | None:
         return self._seat.leader if self._seat else None
+
+    def _file(self) -> Path:
+        if not isinstance(self._store, SQLiteStore):
+            raise InvalidInput("This works on SQLite stores. For another database, use its own tools.")
+        return self._store.path
+
+    async def _in_thread(self, function: Callable[[], R]) -> R:
+        with closing(Courtesy()) as courtesy, closing(Threads(courtesy)) as threads:
+            return await threads.run(function)
 
     def _running(self) -> Seat:
         if self._seat is None:

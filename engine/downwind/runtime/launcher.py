@@ -92,10 +92,13 @@ class Launcher(Service):
             if attempt := self.attempts.get(instance):
                 _stop(attempt)
         create_task, attempts = self.loop.create_task, self.attempts
+        is_timed = changes.started and leader.pacer.before_launch(len(changes.started))
         for instance in changes.started:
             attempts[instance] = attempt = Attempt(leader, instance.run, instance)
             context = leader.tracing.context_of(instance) if leader.tracing else Context()
             attempt.task = create_task(self._run_body(instance, attempt), context=context)
+        if is_timed:
+            leader.pacer.after_launch(len(changes.started))
         for callback in changes.callbacks:
             self._launch_callback(callback)
         if self.memos:

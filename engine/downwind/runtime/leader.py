@@ -11,9 +11,11 @@ from downwind.core.errors import DownwindError, EngineStopped, LeadLost, StoreEr
 from downwind.core.machine import Machine
 from downwind.loading.folder import DagFolder
 from downwind.loading.source import DagSource
+from downwind.runtime.backlog import Backlog
 from downwind.runtime.catalog import Catalog
 from downwind.runtime.command import Command
 from downwind.runtime.courtesy import Courtesy
+from downwind.runtime.feed import Feed
 from downwind.runtime.folders import Folders
 from downwind.runtime.followers import Followers
 from downwind.runtime.launcher import Launcher
@@ -21,8 +23,10 @@ from downwind.runtime.leftovers import Leftovers
 from downwind.runtime.logs import Logs
 from downwind.runtime.monitor import Monitor
 from downwind.runtime.options import Options
+from downwind.runtime.pacer import Pacer
 from downwind.runtime.receipts import Receipts
 from downwind.runtime.recovery import recover
+from downwind.runtime.retention import Sweeper
 from downwind.runtime.runs import Runs
 from downwind.runtime.scheduling.service import Scheduling
 from downwind.runtime.service import Service
@@ -30,6 +34,7 @@ from downwind.runtime.settings import Settings
 from downwind.runtime.succession import Succession, place_of
 from downwind.runtime.threads import Threads
 from downwind.runtime.waits import Waits
+from downwind.runtime.watchdog import Watchdog
 from downwind.runtime.writer import Writer
 from downwind.runtime.xcoms import XComs
 from downwind.store.protocol import Query, Row, Store, Write
@@ -63,6 +68,11 @@ class Leader:
         self.waits = Waits(self)
         self.scheduling = Scheduling(self)
         self.monitor = Monitor(self)
+        self.pacer = Pacer(self)
+        self.watchdog = Watchdog(self)
+        self.backlog = Backlog(self)
+        self.feed = Feed(self)
+        self.retention = Sweeper(self)
         self.followers = Followers(self)
         self.receipts = Receipts(self)
         self.succession = Succession(self)
@@ -78,6 +88,11 @@ class Leader:
             self.waits,
             self.scheduling,
             self.monitor,
+            self.pacer,
+            self.watchdog,
+            self.backlog,
+            self.feed,
+            self.retention,
             self.receipts,
             self.succession,
             self.runs,  # last, because it lets go of finished runs

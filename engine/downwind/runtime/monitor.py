@@ -136,10 +136,14 @@ class Monitor(Service):
             name: limit.used / limit.capacity if limit.capacity else 1.0
             for name, limit in self._resources().items()
             if limit.capacity != inf
-        }
+        } | {"backlog:runs": self.leader.backlog.size / self.leader.backlog.limit}
 
     def _used(self) -> Mapping[str, float]:
-        return {name: limit.used for name, limit in self._resources().items()}
+        changes = self.leader.machine.journal.changes
+        return {name: limit.used for name, limit in self._resources().items()} | {
+            "backlog:runs": self.leader.backlog.size,
+            "backlog:writes": len(changes.new_runs) + len(changes.runs) + len(changes.instances),
+        }
 
     def _queued(self) -> Mapping[str, float]:
         queued = self.leader.machine.dispatcher.queue_lengths()

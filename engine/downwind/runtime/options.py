@@ -8,6 +8,7 @@ from downwind.core.limits import Pool
 from downwind.loading.protocol import AirflowVersion
 from downwind.runtime.clock import Clock
 from downwind.runtime.executors import Executor
+from downwind.runtime.expiry import Retention
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +22,10 @@ class Options:
     max_threads: int
     max_processes: int
     drain_seconds: float
+    max_backlog: int
+    backlog_wait_seconds: float
+    watchdog_seconds: float | None
+    retention: Retention | None
     clock: Clock
     schedules: bool = True
     passive: bool = False

@@ -40,8 +40,9 @@ class Runs(Service):
         self._unique = count(secrets.randbits(40))
 
     async def start(self) -> None:
-        [[(highest,)]] = await self.leader.read(Query("SELECT max(run_key) FROM runs"))
-        self.keys = count((highest or 0) + 1)
+        tables = ("runs", "deleted_runs")
+        found = await self.leader.read(*(Query(f"SELECT max(run_key) FROM {table}") for table in tables))
+        self.keys = count(max(highest or 0 for [(highest,)] in found) + 1)
 
     async def stop(self) -> None:
         waiting: list[asyncio.Future[Any]] = [

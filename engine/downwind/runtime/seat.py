@@ -46,9 +46,10 @@ class Seat:
         self.failure: DownwindError | None = None
         """Why it can neither lead nor follow just now."""
         self._starting: Leader | None = None
-        self._stopping = False
+        self.is_stopping = False
         self._waiting = anyio.CancelScope()
-        self._ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.loop = asyncio.get_running_loop()
+        self._ready: asyncio.Future[None] = self.loop.create_future()
         # A task of its own, in an empty context, so that nothing of the caller's reaches the bodies.
         self._main = asyncio.create_task(self._live(), name="downwind", context=contextvars.Context())
 
@@ -66,7 +67,7 @@ class Seat:
 
     async def stop(self) -> None:
         """Drain for a bounded time, hand back what is left, and release everything, even if cancelled."""
-        self._stopping = True
+        self.is_stopping = True
         self._waiting.cancel()
         if leader := self.leader or self._starting:
             leader.ask_to_stop()
@@ -130,7 +131,7 @@ class Seat:
         why = "The engine has stopped. Its unfinished runs go on under the next one."
         try:
             lead_from = 0.0
-            while not self._stopping:
+            while not self.is_stopping:
                 if await self._take_a_turn(may_lead=time.monotonic() >= lead_from):
                     lead_from = time.monotonic() + _STAND_BACK_SECONDS
         except Exception as error:
@@ -159,7 +160,7 @@ class Seat:
         except DownwindError as error:
             if not self._ready.done():
                 raise
-            if not self.failure and not self._stopping:
+            if not self.failure and not self.is_stopping:
                 self._log.event(logging.ERROR, "takeover_failed", error=str(error))
             self.failure = StoreError(f"No engine is leading. This one tried: {error}")
             self._repertoire.can_lead = False  # or a leader would hand over to it again and again
@@ -171,7 +172,7 @@ class Seat:
 
     async def _lead(self) -> bool:
         leader = self._starting = Leader(self._store, self._options, self._metrics, self._log)
-        if self._stopping:
+        if self.is_stopping:
             leader.ask_to_stop()
 
         def serving() -> None:
@@ -219,7 +220,7 @@ class Seat:
 
     def _until_stopped(self) -> anyio.CancelScope:
         self._waiting = anyio.CancelScope()
-        if self._stopping:
+        if self.is_stopping:
             self._waiting.cancel()
         return self._waiting
 

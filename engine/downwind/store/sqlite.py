@@ -80,7 +80,7 @@ class _OnDemand:
                 raise StoreError(f"Cannot {action} {self._what}: it is closed.")
             return await self._connection.run(function)
         except (sqlite3.Error, OSError) as error:
-            raise _explain(f"{action} {self._what}", error) from error
+            raise explain(f"{action} {self._what}", error) from error
 
     async def _open(self) -> None:
         async with self._turn:
@@ -96,7 +96,7 @@ class SQLiteStore:
             raise InvalidInput("The store must be a file. For a throwaway one, use a temporary folder.")
         self.path = Path(path).expanduser().resolve()
         self._synchronous = synchronous
-        self._lock = FileLock(self.path.with_name(f"{self.path.name}.lock"))
+        self.lock = FileLock(self.path.with_name(f"{self.path.name}.lock"))
         self.local_folder = self.path.with_name(f"{self.path.name}.engine")
         self._socket_path = self.local_folder / "socket"
         self._listener: sockets.Listener | None = None
@@ -113,7 +113,7 @@ class SQLiteStore:
         with self._explained("open"):
             if not self._is_checked:
                 self._check_place()
-            return self._lock.try_acquire()
+            return self.lock.try_acquire()
 
     async def open(self) -> None:
         if not await self.try_lead():
@@ -143,7 +143,7 @@ class SQLiteStore:
             self._blocking_reader = self._reader = self._writer = None
         for connection in filter(None, connections):
             await connection.close()
-        self._lock.release()
+        self.lock.release()
         self._is_checked = False
 
     async def lost(self) -> None:
@@ -162,7 +162,7 @@ class SQLiteStore:
         try:
             await self._opened(self._writer).run(partial(apply_writes, writes))
         except sqlite3.Error as error:
-            raise _explain(f"write the store {self.path}", error) from error
+            raise explain(f"write the store {self.path}", error) from error
 
     async def read(self, *queries: Query) -> list[list[Row]]:
         with self._explained("read"):
@@ -208,7 +208,7 @@ class SQLiteStore:
             )
         refuse_network_file_system(self.path)
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if self.path.exists() and not self._lock.path.exists():  # leave no lock beside another's file
+        if self.path.exists() and not self.lock.path.exists():  # leave no lock beside another's file
             with closing(sqlite3.connect(self.path, _BUSY_SECONDS)) as connection:
                 self._migrations_needed(connection)
         self._is_checked = True
@@ -246,7 +246,7 @@ class SQLiteStore:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            raise _explain(f"{action} the store {self.path}", error) from error
+            raise explain(f"{action} the store {self.path}", error) from error
 
 
 def _create_privately(path: Path) -> None:
@@ -255,7 +255,7 @@ def _create_privately(path: Path) -> None:
         os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
 
 
-def _explain(action: str, error: Exception) -> StoreError:
+def explain(action: str, error: Exception) -> StoreError:
     name = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
     fix = _FIXES.get(name, "Check the path, its permissions and the disk.")
     return StoreError(f"Cannot {action}: {error}. {fix}")

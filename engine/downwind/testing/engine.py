@@ -234,6 +234,10 @@ class _FragileStore(SQLiteStore):
         with self:
             return await super().read(*queries)
 
+    async def browse(self, *queries: Query) -> list[list[Row]]:
+        with self:
+            return await super().browse(*queries)
+
     def __enter__(self) -> None:
         self.calls += 1
         self.idle.clear()

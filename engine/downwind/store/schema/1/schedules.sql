@@ -31,6 +31,7 @@ CREATE TABLE asset_events (
     map_index INTEGER NOT NULL
 );
 CREATE INDEX asset_events_by_asset ON asset_events (asset, event_key);
+CREATE INDEX asset_events_by_age ON asset_events (created);
 CREATE UNIQUE INDEX asset_events_by_key ON asset_events (asset, idempotency_key) WHERE idempotency_key <> '';
 
 -- The events after `consumed` wait for the DAG, whether or not its code is loaded.

@@ -4,6 +4,7 @@ CREATE TABLE signals (
     payload TEXT NOT NULL,
     created REAL NOT NULL
 );
+CREATE INDEX signals_by_age ON signals (created);
 
 -- The runs that task instances have started, so that a later try finds its own again.
 CREATE TABLE child_runs (
@@ -17,3 +18,4 @@ CREATE TABLE child_runs (
     retries_spent INTEGER NOT NULL,
     PRIMARY KEY (run_key, task_id, map_index, generation, ordinal)
 );
+CREATE INDEX child_runs_by_child ON child_runs (dag_id, run_id);

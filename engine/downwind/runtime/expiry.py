@@ -1,0 +1,172 @@
+"""What a retention policy lets go of, and what it must keep however old it is."""
+
+from collections.abc import AsyncIterator, Collection
+from dataclasses import dataclass
+from datetime import timedelta
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+from downwind.authoring.dates import to_seconds
+from downwind.core.errors import InvalidInput
+from downwind.store.protocol import Query
+
+if TYPE_CHECKING:
+    from downwind.runtime.leader import Leader
+
+GRACE_SECONDS = 2.0
+"""A run that has only just ended stays, because whoever waited for it is about to read its results."""
+STEP = 1000
+_FEWEST_FACTS = 1000
+_NO_KEY = 2**62
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retention:
+    """Deletes finished runs, with their logs, once they pass either limit.
+
+    Args:
+        max_age: For how long a run is kept after it ends, as a timedelta or in seconds.
+        max_runs: How many finished runs each DAG keeps.
+    """
+
+    max_age: timedelta | float | None = None
+    max_runs: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.max_age is None and self.max_runs is None:
+            raise InvalidInput("Give Retention a max_age, a max_runs or both.")
+        if self.max_runs is not None and (type(self.max_runs) is not int or self.max_runs < 1):
+            raise InvalidInput(f"max_runs must be a whole number from 1 up, not {self.max_runs!r}.")
+        try:
+            to_seconds(self.max_age or 0)
+        except ValueError as error:
+            raise InvalidInput(f"max_age must be {error}, not {self.max_age!r}.") from None
+
+    @property
+    def max_seconds(self) -> float:
+        return inf if self.max_age is None else to_seconds(self.max_age)
+
+
+class Expiry:
+    """One look at the store.
+
+    What an unfinished run may yet read is judged as of that run's creation. So nothing that it could have
+    seen then goes before it ends, and yet a steady stream of such runs holds back only a steady amount.
+    """
+
+    def __init__(self, leader: "Leader", policy: Retention) -> None:
+        self._leader, self._policy = leader, policy
+        self._now = leader.clock.now()
+        self._readers: dict[str, set[str]] = {}
+        """For each DAG, those whose runs look at its history."""
+        self._look_back: set[str] = set()
+        for dag in leader.machine.dags.values():
+            oldest = next(iter(dag.runs.values()), None)
+            for graph in {dag.graph, oldest and oldest.graph}:
+                for spec in graph.plan.tasks if graph else ():
+                    if spec.waits_for_dag:
+                        self._readers.setdefault(spec.waits_for_dag, set()).add(dag.dag_id)
+                    if spec.gate and spec.gate.past:
+                        self._readers.setdefault(dag.dag_id, set()).add(dag.dag_id)
+                        self._look_back.add(dag.dag_id)
+
+    async def runs_of(self, dag_id: str) -> AsyncIterator[list[int]]:
+        """The keys of the runs to delete, a step at a time."""
+        before_key, as_of = await self._oldest_unfinished(self._readers.get(dag_id, ()))
+        too_many, too_old = await self._past_the_count(dag_id, before_key), self._age_limit(as_of)
+        # Keys rise with age, so the search can stop at the first run that is too young to be too old.
+        young = await self._one(f"{_KEYS} AND created > ? ORDER BY run_key LIMIT 1", dag_id, too_old)
+        end = min(before_key, max(too_many + 1, young or _NO_KEY))
+        needed, earliest_date, after = await self._needed(dag_id, before_key), await self._past(dag_id), 0
+        while True:
+            [found] = await self._leader.browse(
+                Query(
+                    f"{_KEYS} AND run_key > ? AND run_key < ? AND ended <> 0 AND ended <= ? "
+                    "AND (run_key <= ? OR ended <= ?) AND (logical_date IS NULL OR logical_date < ?) "
+                    f"AND NOT {_HAS_UNFINISHED_PARENT} ORDER BY run_key LIMIT {STEP}",
+                    (dag_id, after, end, self._now - GRACE_SECONDS, too_many, too_old, earliest_date),
+                )
+            )
+            is_awaited = self._leader.scheduling.gates.is_awaited
+            yield [key for (key,) in found if key not in needed and not is_awaited(key)]
+            if len(found) < STEP:
+                return
+            after = found[-1][0]
+
+    async def facts(self) -> AsyncIterator[Query]:
+        """Statements that delete old signals and asset events, a step at a time."""
+        _, as_of = await self._oldest_unfinished(None)
+        for table, key, is_spent in (("signals", "name", "1 = 1"), ("asset_events", "event_key", _IS_SPENT)):
+            limit = self._age_limit(as_of)
+            if self._policy.max_runs:
+                # Nothing ties them to one run, so there is room for one for each run that may be kept.
+                kept = max(self._policy.max_runs * len(self._leader.machine.dags), _FEWEST_FACTS)
+                newest = f"SELECT created FROM {table} WHERE created <= ? ORDER BY 1 DESC LIMIT 1 OFFSET ?"
+                limit = max(limit, await self._one(newest, min(as_of, self._now - GRACE_SECONDS), kept) or 0)
+            old = f"SELECT {key} FROM {table} WHERE created < ? AND {is_spent} LIMIT {STEP}"
+            while await self._one(old, limit) is not None:
+                yield Query(f"DELETE FROM {table} WHERE {key} IN ({old})", (limit,))
+
+    def _age_limit(self, as_of: float) -> float:
+        return max(as_of - self._policy.max_seconds, 0.0)
+
+    async def _oldest_unfinished(self, dag_ids: Collection[str] | None) -> tuple[int, float]:
+        """The key and the creation time of the oldest unfinished run of these DAGs, or of any."""
+        oldest = "SELECT run_key, created FROM runs WHERE ended = 0 {} ORDER BY run_key LIMIT 1"
+        if dag_ids is None:
+            queries = [Query(oldest.format(""))]
+        else:  # compared as an expression, or the planner would walk the DAG's whole history instead
+            queries = [Query(oldest.format("AND dag_id || '' = ?"), (dag_id,)) for dag_id in dag_ids]
+        found = await self._leader.browse(*queries) if queries else []
+        key, created = min((row for rows in found for row in rows), default=(_NO_KEY, self._now))
+        return key, created
+
+    async def _past_the_count(self, dag_id: str, before_key: int) -> int:
+        """The key of the newest run that is one too many."""
+        if self._policy.max_runs is None:
+            return 0
+        sql = f"{_KEYS} AND ended <> 0 AND run_key < ? ORDER BY run_key DESC LIMIT 1 OFFSET ?"
+        return await self._one(sql, dag_id, before_key, self._policy.max_runs) or 0
+
+    async def _needed(self, dag_id: str, before_key: int) -> set[int]:
+        """The runs that the next ones will look back at."""
+        by_date = "AND logical_date IS NOT NULL ORDER BY logical_date DESC"
+        orders = [f"AND run_type <> 'manual' {kind} {by_date}" for kind in ("", "AND state = 'success'")]
+        if dag_id in self._readers:
+            orders += [by_date, f"AND run_key < {before_key} ORDER BY run_key DESC"]
+        found = await self._leader.browse(
+            *(Query(f"{_KEYS} AND ended <> 0 {order} LIMIT 1", (dag_id,)) for order in orders)
+        )
+        return {key for rows in found for (key,) in rows}
+
+    async def _past(self, dag_id: str) -> float:
+        """The earliest logical date that an unfinished run's `depends_on_past` may read."""
+        dates = "SELECT {}(logical_date) FROM runs WHERE dag_id = ?"
+        if dag_id not in self._look_back:
+            return inf
+        first = await self._one(f"{dates.format('min')} AND ended = 0", dag_id)
+        if first is None:
+            return inf
+        earlier = f"{dates.format('max')} AND logical_date < ?"
+        found = [
+            await self._one(sql, dag_id, first) for sql in (f"{earlier} AND run_type <> 'manual'", earlier)
+        ]
+        return float(next(date for date in (*found, first) if date is not None))
+
+    async def _one(self, sql: str, *parameters: object) -> Any:
+        [found] = await self._leader.browse(Query(sql, parameters))
+        return found[0][0] if found else None
+
+
+_KEYS = "SELECT run_key FROM runs WHERE dag_id = ?"
+_HAS_UNFINISHED_PARENT = (
+    "EXISTS (SELECT 1 FROM child_runs AS child JOIN runs AS parent ON parent.run_key = child.run_key "
+    "WHERE child.dag_id = runs.dag_id AND child.run_id = runs.run_id AND parent.ended = 0)"
+)
+_IS_SPENT = (
+    "event_key NOT IN (SELECT latest_event FROM assets) "
+    "AND NOT EXISTS (SELECT 1 FROM asset_listeners WHERE asset = asset_events.asset "
+    "AND consumed < event_key) "
+    "AND NOT EXISTS (SELECT 1 FROM consumed_events WHERE asset = asset_events.asset "
+    "AND through_event >= event_key AND after_event < event_key)"
+)
