@@ -4,8 +4,10 @@ Pass one to `call` on an Engine or a connection: `await engine.call(ListRuns("or
 """
 
 from downwind.core.plan import GroupSpec, ParamSpec, Plan, TaskSpec
+from downwind.runtime.commands import ListTries
 from downwind.runtime.explain.findings import Explain, Explanation, Step, Subject
-from downwind.runtime.monitor import CountWaits, GetHistory, GetMetrics, WaitCount
+from downwind.runtime.monitor import CheckHealth, CountWaits, GetHistory, GetMetrics, GetStats, WaitCount
+from downwind.runtime.queries.assets import AssetSummary, EventSummary, ListAssetEvents, ListAssets
 from downwind.runtime.queries.dags import (
     DagDependency,
     DagSummary,
@@ -20,7 +22,7 @@ from downwind.runtime.queries.grid import Cell, GetGrid, GetGridColumn, Grid, Gr
 from downwind.runtime.queries.instances import DescribeInstance, InstanceSummary, ListInstances
 from downwind.runtime.queries.outputs import ListXComs, LogPage, ReadLog, RenderFields, XCom
 from downwind.runtime.queries.paging import MAX_PAGE, Page
-from downwind.runtime.queries.runs import DescribeRun, ListRuns, RunSummary
+from downwind.runtime.queries.runs import DescribeRun, ListRuns, RunSummary, TriggerAndDescribe
 from downwind.runtime.queries.settings import (
     ConnectionSummary,
     InstanceRef,
@@ -30,12 +32,15 @@ from downwind.runtime.queries.settings import (
     PoolSummary,
     VariableSummary,
 )
+from downwind.runtime.settings import GetSetting
 from downwind.runtime.wait_calls import ListWaits, Waiting
 from downwind.telemetry.history import Sample
 
 __all__ = [
     "MAX_PAGE",
+    "AssetSummary",
     "Cell",
+    "CheckHealth",
     "ConnectionSummary",
     "CountWaits",
     "DagDependency",
@@ -43,6 +48,7 @@ __all__ = [
     "DescribeDag",
     "DescribeInstance",
     "DescribeRun",
+    "EventSummary",
     "Explain",
     "Explanation",
     "GetGrid",
@@ -50,18 +56,23 @@ __all__ = [
     "GetHistory",
     "GetMetrics",
     "GetPlan",
+    "GetSetting",
+    "GetStats",
     "Grid",
     "GridColumn",
     "GroupSpec",
     "ImportFailure",
     "InstanceRef",
     "InstanceSummary",
+    "ListAssetEvents",
+    "ListAssets",
     "ListConnections",
     "ListDependencies",
     "ListImportErrors",
     "ListInstances",
     "ListPools",
     "ListRuns",
+    "ListTries",
     "ListVariables",
     "ListWaits",
     "ListXComs",
@@ -78,6 +89,7 @@ __all__ = [
     "Step",
     "Subject",
     "TaskSpec",
+    "TriggerAndDescribe",
     "VariableSummary",
     "WaitCount",
     "Waiting",

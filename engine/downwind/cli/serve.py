@@ -4,8 +4,9 @@ import asyncio
 import logging
 import signal
 import sys
+from contextlib import AbstractAsyncContextManager, closing, nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Protocol
 
 import typer
 
@@ -17,10 +18,25 @@ from downwind.cli.tracing import Trace, otlp_provider
 from downwind.runtime.engine import Engine
 from downwind.runtime.folders import ListFiles
 
+SERVER_ENTRY_POINTS = "downwind.servers"
+
 
 def serve(
     path: DagPath,
     db: Db = DEFAULT_DB,
+    port: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=65535, help="For the web UI and the API. By default 8080, or else a free one."
+        ),
+    ] = None,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A name by which it is reached, beside localhost and addresses. Repeat it for more."
+        ),
+    ] = None,
     pool: Pools = None,
     drain_seconds: Annotated[
         float, typer.Option(min=0, help="How long running tasks get to finish when it is stopped.")
@@ -31,7 +47,11 @@ def serve(
     airflow_version: AirflowVersionOption = None,
     trace: Trace = False,
 ) -> None:
-    """Run the DAGs in a folder on their schedules, and pick up edits, until stopped."""
+    """Run the DAGs in a folder on their schedules, with the web UI and the REST API, until stopped.
+
+    It prints a login link with a new token, unless DOWNWIND_TOKEN sets one. DOWNWIND_READ_ONLY_TOKEN sets
+    one that can only read. Edits to the folder are picked up.
+    """
     common.own_the_process()
     logging.getLogger("downwind").setLevel(logging.DEBUG if verbose else logging.INFO)
     engine = Engine(
@@ -44,12 +64,40 @@ def serve(
         tracer_provider=otlp_provider() if trace else None,
         echo=echo if verbose else None,
     )
-    asyncio.run(_until_signalled(engine, path, db))
+    with closing(_web_server(engine, host, port, allow_host or [])) as server:
+        asyncio.run(_until_signalled(engine, server, path))
 
 
-async def _until_signalled(engine: Engine, path: Path, db: str) -> None:
+class _WebServer(Protocol):
+    def running(self) -> AbstractAsyncContextManager[list[str]]:
+        """Serves for as long as the block lasts, and gives the lines to show."""
+
+    def close(self) -> None: ...
+
+
+class _NoWebServer:
+    def running(self) -> AbstractAsyncContextManager[list[str]]:
+        advice = """Run `pip install ".[web]"` in downwind's checkout."""
+        return nullcontext([f"No port is open: the web UI and the REST API need the web extra. {advice}"])
+
+    def close(self) -> None:
+        pass
+
+
+def _web_server(engine: Engine, host: str, port: int | None, allowed_hosts: list[str]) -> _WebServer:
+    from importlib.metadata import entry_points
+
+    try:
+        kind = entry_points(group=SERVER_ENTRY_POINTS)["web"].load()
+    except (KeyError, ModuleNotFoundError):
+        return _NoWebServer()
+    server: _WebServer = kind(engine, host, port, allowed_hosts)
+    return server
+
+
+async def _until_signalled(engine: Engine, server: _WebServer, path: Path) -> None:
     """The first signal starts the drain, and a second cuts it short."""
-    serving = asyncio.create_task(_serve(engine, path, db))
+    serving = asyncio.create_task(_serve(engine, server, path))
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
     await asyncio.wait([serving])
@@ -58,12 +106,13 @@ async def _until_signalled(engine: Engine, path: Path, db: str) -> None:
     print("Stopped. Unfinished runs go on at the next start.", file=sys.stderr)
 
 
-async def _serve(engine: Engine, path: Path, db: str) -> None:
-    async with engine:
+async def _serve(engine: Engine, server: _WebServer, path: Path) -> None:
+    async with engine, server.running() as greeting:
         files = await engine.call(ListFiles())
         dags, faulty = sum(len(file.dag_ids) for file in files), sum(bool(file.errors) for file in files)
         errors = f" Files with errors: {faulty:,}." if faulty else ""
         print(
             f"Serving {dags:,} DAG{'s' * (dags != 1)} from {path}.{errors} Ctrl-C stops it.", file=sys.stderr
         )
+        print(*greeting, sep="\n", flush=True)
         await asyncio.Future()

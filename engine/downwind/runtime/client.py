@@ -55,9 +55,10 @@ class Client:
     async def get_variable(self, key: str) -> str | None:
         return await self.call(GetSetting("variable", key))
 
-    async def set_variable(self, key: str, value: object) -> None:
+    async def set_variable(self, key: str, value: object, *, description: str | None = None) -> None:
         """Store a variable: a string as it is, anything else as JSON. None deletes it."""
-        await self.call(SetSetting("variable", key, None if value is None else variable_text(key, value)))
+        text = None if value is None else variable_text(key, value)
+        await self.call(SetSetting("variable", key, text, description))
 
     async def set_connection(
         self, conn_id: str, connection: Connection | Mapping[str, Any] | str | None

@@ -32,8 +32,13 @@ class Trigger(Command[RunInfo]):
     conf: str = ""
     run_id: str | None = None
     logical_date: float | None = None
+    interval: tuple[float, float] | None = None
+    """By default, what the DAG's schedule makes of the logical date."""
+    run_after: float | None = None
 
     async def apply(self, leader: "Leader") -> RunInfo:
+        if self.interval and self.interval[1] < self.interval[0]:
+            raise InvalidInput("The data interval ends before it starts. Swap its ends.")
         if self.dag_id not in leader.catalog.sources:
             await leader.folders.settle(self.dag_id)
         run_id = self.run_id
@@ -56,15 +61,16 @@ class Trigger(Command[RunInfo]):
         now, date = leader.clock.now(), self.logical_date
         if date is None and plan.schedule.dates_every_run:
             date = round(now, 6)  # as exact as the datetime that tasks will see
-        interval = None if date is None else (date, date)
-        if date is not None and plan.schedule.timetable:
+        interval = self.interval or (None if date is None else (date, date))
+        if date is not None and plan.schedule.timetable and not self.interval:
             interval = await Schedule(plan, leader.catalog.sources.get(self.dag_id)).manual_interval(date)
+        run_after = next(time for time in (self.run_after, date, now) if time is not None)
         info = RunInfo(
             next(leader.runs.keys),
             plan.dag_id,
             run_id or leader.runs.new_run_id(now),
             now,
-            now if date is None else date,
+            run_after,
             "manual",
             self.conf,
             date,
@@ -80,6 +86,10 @@ class Trigger(Command[RunInfo]):
             difference = "conf"
         elif self.logical_date not in (None, existing.logical_date):
             difference = "logical date"
+        elif self.interval not in (None, existing.interval):
+            difference = "data interval"
+        elif self.run_after not in (None, existing.run_after):
+            difference = "run_after"
         else:
             return existing
         raise Conflict(

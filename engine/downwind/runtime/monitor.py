@@ -188,6 +188,13 @@ class HasEngine(StoreQuestion[bool]):
         return not leader.options.passive
 
 
+class CheckHealth(Question[bool]):
+    """Whether the engine can commit."""
+
+    async def apply(self, leader: "Leader") -> bool:
+        return leader.writer.failure is None
+
+
 class GetMetrics(Question[str]):
     """The leader's metrics in Prometheus's text format, whichever engine is asked."""
 

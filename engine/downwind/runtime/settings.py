@@ -22,8 +22,10 @@ if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
 
 ValueKind = Literal["variable", "connection"]
-Kind = Literal[ValueKind, "pool"]
+Kind = Literal[ValueKind, "pool", "description"]
+"""A description is that of the variable with the same name."""
 
+_MAX_DESCRIPTION_BYTES = 2**16
 _SETTINGS = Table("settings", ("kind", "name", "value"), 2)
 _SETTING_KEYS = Table("settings", _SETTINGS.key, 2)
 
@@ -31,7 +33,7 @@ _SETTING_KEYS = Table("settings", _SETTINGS.key, 2)
 class Settings(Service):
     def __init__(self, leader: "Leader") -> None:
         super().__init__(leader)
-        self.stored: dict[Kind, dict[str, str]] = {"variable": {}, "connection": {}, "pool": {}}
+        self.stored: dict[Kind, dict[str, str]] = {kind: {} for kind in get_args(Kind)}
         self._given = {"variable": leader.options.variables, "connection": leader.options.connections}
         self.secrets = Secrets()
         self._masked: dict[tuple[str, str], str] = {}
@@ -74,7 +76,7 @@ class Settings(Service):
         else:
             self.leader.write(Upsert(_SETTINGS, [(kind, name, codec.encode(value, f"The {kind} {name!r}"))]))
             self.stored[kind][name] = value
-            if kind != "pool":
+            if kind in get_args(ValueKind):
                 self._mask(kind, name, value)
 
     def _mask(self, kind: str, name: str, value: str) -> None:
@@ -103,9 +105,14 @@ class SetSetting(Command[None]):
     kind: Kind
     name: str
     value: str | None
+    description: str | None = None
+    """For a variable. None leaves it as it is."""
 
     async def apply(self, leader: "Leader") -> None:
+        codec.encode(self.description, "The description", _MAX_DESCRIPTION_BYTES)
         leader.settings.set(self.kind, self.name, self.value)
+        if self.kind == "variable" and (self.value is None or self.description is not None):
+            leader.settings.set("description", self.name, self.description or None)
 
 
 class GetSetting(StoreQuestion[str | None]):

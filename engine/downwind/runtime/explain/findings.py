@@ -32,6 +32,7 @@ Cause = Literal[
     "no_engine",
     "store_failing",
     "waiting",
+    "approval",
     "other_dag",
     "not_yet",
     "never",

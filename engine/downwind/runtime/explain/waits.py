@@ -22,7 +22,7 @@ async def why_waiting(evidence: Evidence, subject: Subject, wait: Wait) -> Findi
         key = evidence.leader.logs.mask(wait.subject)
         return Finding("waiting", words, "Send the signal.", command_line("signal", key))
     if wait.watcher == APPROVAL:
-        return Finding("waiting", words, "Approve it or reject it.", subject.command("approve"))
+        return Finding("approval", words, "Approve it or reject it.", subject.command("approve"))
     standstill = evidence.standstill(subject.dag_id)
     if standstill:
         return replace(standstill, words=f"{words} It {standstill.words}")

@@ -33,7 +33,10 @@ class DagSummary(Struct, frozen=True, kw_only=True):
     """False once its code has been removed."""
     paused: bool
     schedule: str
+    is_periodic: bool
     task_count: int
+    max_active_tasks: int | None
+    has_task_limits: bool
     max_active_runs: int | None
     active_runs: int
     """How many the engine is running now."""
@@ -132,8 +135,7 @@ class ListDependencies(StoreQuestion[list[DagDependency]]):
         found = set()
         producers: dict[str, set[str]] = {}
         consumers: dict[str, set[str]] = {}
-        active = [dag_id for dag_id in _dag_ids(leader) if record_of(leader, dag_id).active]
-        for plan in [await plan_of(leader, dag_id) for dag_id in active]:
+        for plan in await active_plans(leader):
             for asset in plan.schedule.assets.assets() if plan.schedule.assets else ():
                 consumers.setdefault(asset, set()).add(plan.dag_id)
             for spec in plan.tasks:
@@ -172,6 +174,11 @@ async def plan_of(leader: "Leader", dag_id: str) -> Plan:
     return graph.plan
 
 
+async def active_plans(leader: "Leader") -> list[Plan]:
+    active = [dag_id for dag_id in _dag_ids(leader) if record_of(leader, dag_id).active]
+    return [await plan_of(leader, dag_id) for dag_id in active]
+
+
 def _dag_ids(leader: "Leader") -> list[str]:
     return sorted({**leader.scheduling.dags, **leader.catalog.without_code})
 
@@ -198,7 +205,10 @@ async def _summaries(leader: "Leader", dag_ids: list[str], recent: int) -> list[
                 active=record.active,
                 paused=record.paused,
                 schedule=plan.schedule.summary,
+                is_periodic=plan.schedule.timetable not in ("", "once", "continuous"),
                 task_count=len(plan.tasks),
+                max_active_tasks=plan.max_active_tasks or plan.max_active_tasks_per_run,
+                has_task_limits=any(t.max_active_per_dag or t.max_active_per_run for t in plan.tasks),
                 max_active_runs=plan.max_active_runs,
                 active_runs=0 if leader.options.passive else leader.machine.dag(dag_id).active,
                 next_run_after=_moment(coming.run_after) if coming else None,

@@ -10,7 +10,8 @@ from downwind.core.errors import InvalidInput
 from downwind.core.graph import Graph
 from downwind.core.names import check_name
 from downwind.core.states import RUN_FINISHED, RunState
-from downwind.runtime.command import StoreQuestion
+from downwind.runtime.command import Command, StoreQuestion
+from downwind.runtime.commands import Trigger
 from downwind.runtime.queries.paging import Page, Paged, Where, check_choices
 from downwind.runtime.reports import moment
 from downwind.runtime.runs import no_such_run
@@ -97,6 +98,18 @@ class DescribeRun(StoreQuestion[RunSummary]):
 
     async def apply(self, leader: "Leader") -> RunSummary:
         return run_summary(leader, (await find_run(leader, self.dag_id, self.run_id))[0])
+
+
+class TriggerAndDescribe(Command[RunSummary]):
+    """Both in one call, which for a new run reads nothing from the store."""
+
+    trigger: Trigger
+
+    async def apply(self, leader: "Leader") -> RunSummary:
+        info = await self.trigger.apply(leader)
+        if run := leader.machine.find_run(info.dag_id, info.run_id):
+            return run_summary(leader, rows.run_row(run))
+        return await DescribeRun(info.dag_id, info.run_id).apply(leader)
 
 
 async def find_run(leader: "Leader", dag_id: str, run_id: str) -> tuple[Row, Graph]:

@@ -55,6 +55,7 @@ class VariableSummary(Struct, frozen=True):
     value: str
     source: str
     """`engine`, `environment` or `store`."""
+    description: str = ""
 
 
 class ConnectionSummary(Struct, frozen=True):
@@ -145,7 +146,8 @@ def _variable(leader: "Leader", key: str, value: str, source: str) -> VariableSu
         parsed = json.loads(value)
         if (redacted := redact(parsed, str)) != parsed:
             value = json.dumps(redacted)
-    return VariableSummary(key, MASK if is_sensitive(key) else leader.logs.mask(value), source)
+    shown = MASK if is_sensitive(key) else leader.logs.mask(value)
+    return VariableSummary(key, shown, source, leader.settings.stored["description"].get(key, ""))
 
 
 def _connection(leader: "Leader", conn_id: str, text: str, source: str) -> ConnectionSummary:

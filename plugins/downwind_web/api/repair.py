@@ -1,0 +1,183 @@
+"""Clearing and marking."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Literal
+
+from msgspec.structs import replace
+from starlette.exceptions import HTTPException
+
+from downwind import Engine, RunHandle
+from downwind.queries import MAX_PAGE, DescribeInstance, DescribeRun, GetPlan, ListRuns
+from downwind_web.api.common import RUN, TASK, changes_of
+from downwind_web.api.instances import Instance, Instances
+from downwind_web.api.runs import Run
+from downwind_web.endpoints import Body, Limit, MapIndex, Moment, Routes
+
+route = Routes("Repair")
+
+Selection = tuple[list[str] | None, list[int] | None]
+"""Task ids and map indexes. None is all."""
+
+
+class Clearing(Body):
+    dry_run: bool = True
+    dag_run_id: str | None = None
+    start_date: Moment | None = None
+    end_date: Moment | None = None
+    task_ids: list[str | tuple[str, MapIndex]] | None = None
+    only_failed: bool = True
+    include_upstream: bool = False
+    include_downstream: bool = False
+    include_past: bool = False
+    include_future: bool = False
+    only_running: bool = False
+    reset_dag_runs: bool = True
+    prevent_running_task: bool = False
+    run_on_latest_version: bool | None = None
+    note: str | None = None
+
+
+class RunClearing(Body):
+    dry_run: bool = True
+    only_failed: bool = False
+    only_new: bool = False
+    run_on_latest_version: bool | None = None
+    note: str | None = None
+
+
+class Marking(Body):
+    new_state: Literal["success", "failed", "skipped"]
+    include_upstream: bool = False
+    include_downstream: bool = False
+    include_past: bool = False
+    include_future: bool = False
+    note: str | None = None
+
+
+@route("POST", "/dags/{dag_id}/clearTaskInstances")
+async def post_clear_task_instances(
+    engine: Engine, dag_id: str, body: Clearing, limit: Limit = MAX_PAGE
+) -> Instances:
+    """Run tasks or groups again. Unless told otherwise this is a dry run, and of failed tasks only.
+
+    The answer counts every instance, and lists the first `limit`.
+    """
+    body.refuse("only_running", "reset_dag_runs", "prevent_running_task", "note")
+    if body.run_on_latest_version is False:
+        raise HTTPException(422, "A clear always takes the DAG's latest version. Leave that field out.")
+    answer = Instances([], 0)
+    for run_id in await _runs_to_clear(engine, dag_id, body):
+        run = await engine.get_run(dag_id, run_id)
+        chosen = await _clear(run, body, dry_run=True)
+        # Described first, because a mapped task that is cleared whole has no members until it expands.
+        shown = await _describe(engine, run, chosen[: limit - len(answer.task_instances)])
+        if not body.dry_run:
+            chosen = await _clear(run, body, dry_run=False)
+            shown = [
+                replace(i, state=None, error=None, start_date=None, end_date=None, duration=None)
+                for i in shown
+            ]
+        answer.task_instances += shown
+        answer.total_entries += len(chosen)
+    return answer
+
+
+@route("POST", RUN + "/clear")
+async def clear_dag_run(engine: Engine, dag_id: str, dag_run_id: str, body: RunClearing) -> object:
+    """A dry run answers with the task instances, and a real one with the run."""
+    body.refuse("only_new", "note")
+    clearing = Clearing(
+        body.dry_run,
+        dag_run_id,
+        only_failed=body.only_failed,
+        run_on_latest_version=body.run_on_latest_version,
+    )
+    instances = await post_clear_task_instances(engine, dag_id, clearing, MAX_PAGE if body.dry_run else 0)
+    return instances if body.dry_run else Run.of(await engine.call(DescribeRun(dag_id, dag_run_id)))
+
+
+@route("PATCH", TASK)
+@route("PATCH", TASK + "/{map_index}")
+async def patch_task_instance(
+    engine: Engine,
+    dag_id: str,
+    dag_run_id: str,
+    task_id: str,
+    body: Marking,
+    map_index: MapIndex = -1,
+    update_mask: tuple[str, ...] = (),
+    limit: Limit = MAX_PAGE,
+) -> Instances:
+    """Mark a task or a group, stopping whatever of it runs. Failures downstream are judged again."""
+    body.refuse("include_past", "include_future", "note")
+    state = changes_of(body, update_mask, ["new_state"])["new_state"]
+    run = await engine.get_run(dag_id, dag_run_id)
+    task_ids = await _with_relatives(engine, run, task_id, body)
+    marked = await run.mark(task_ids, state, map_indexes=None if map_index < 0 else [map_index])
+    return Instances(await _describe(engine, run, marked[:limit]), len(marked))
+
+
+async def _runs_to_clear(engine: Engine, dag_id: str, body: Clearing) -> list[str]:
+    first: datetime | None = body.start_date
+    last: datetime | None = body.end_date
+    if body.dag_run_id is not None:
+        if first or last:
+            raise HTTPException(422, "Give either `dag_run_id`, or `start_date` and `end_date`.")
+        if not (body.include_past or body.include_future):
+            return [body.dag_run_id]
+        first = last = (await engine.call(DescribeRun(dag_id, body.dag_run_id))).logical_date
+        if first is None:
+            raise HTTPException(400, "This run has no logical date, so no run is before or after it.")
+    dates = (None if body.include_past else first, None if body.include_future else last)
+    runs = await engine.call(
+        ListRuns(dag_id, between={"logical_date": dates}, order_by="created", limit=MAX_PAGE)
+    )
+    if runs.total > MAX_PAGE:
+        raise HTTPException(400, f"This covers over {MAX_PAGE:,} runs. Give a run id, or closer dates.")
+    return [run.run_id for run in runs.items]
+
+
+async def _clear(run: RunHandle, body: Clearing, *, dry_run: bool) -> list[tuple[str, int]]:
+    cleared = []
+    for task_ids, indexes in [(None, None)] if body.task_ids is None else _selections(body.task_ids):
+        cleared += await run.clear(
+            task_ids,
+            downstream=body.include_downstream,
+            upstream=body.include_upstream,
+            only_failed=body.only_failed,
+            map_indexes=indexes,
+            dry_run=dry_run,
+        )
+    return list(dict.fromkeys(cleared))
+
+
+def _selections(named: Iterable[str | tuple[str, int]]) -> list[Selection]:
+    """Tasks for which the same indexes are asked are cleared together."""
+    indexes: dict[str, set[int]] = {}
+    for item in named:
+        task_id, index = (item, -1) if isinstance(item, str) else item
+        indexes.setdefault(task_id, set()).add(index)
+    tasks: dict[frozenset[int], list[str]] = {}
+    for task_id, wanted in indexes.items():
+        tasks.setdefault(frozenset(() if -1 in wanted else wanted), []).append(task_id)
+    return [(task_ids, sorted(wanted) or None) for wanted, task_ids in tasks.items()]
+
+
+async def _with_relatives(engine: Engine, run: RunHandle, task_id: str, body: Marking) -> set[str]:
+    below, above = {task_id}, {task_id}
+    if body.include_downstream or body.include_upstream:
+        tasks = (await engine.call(GetPlan(run.dag_id, (await run.summary()).version))).tasks
+        if all(task.task_id != task_id for task in tasks):
+            raise HTTPException(400, f"Only a task can be marked with its relatives; {task_id!r} is none.")
+        for task in tasks if body.include_downstream else ():
+            if task.task_id in below:
+                below.update(task.downstream)
+        for task in reversed(tasks) if body.include_upstream else ():
+            if not above.isdisjoint(task.downstream):
+                above.add(task.task_id)
+    return below | above
+
+
+async def _describe(engine: Engine, run: RunHandle, ids: Sequence[tuple[str, int]]) -> list[Instance]:
+    return [Instance.of(await engine.call(DescribeInstance(run.dag_id, run.run_id, *each))) for each in ids]

@@ -1,0 +1,106 @@
+// A laid-out graph that can be dragged, zoomed and tabbed through.
+
+import { labelWidth } from "../lib/layout.js";
+import { html, useLayoutEffect, useRef } from "../lib/view.js";
+import { useSize } from "../lib/window.js";
+import { Icon, SHAPES } from "./icon.js";
+
+const MARGIN = 36;
+const LEGIBLE = 0.55;
+const MAX_LETTERS = 34;
+const PAN_KEYS = { ArrowLeft: [80, 0], ArrowRight: [-80, 0], ArrowUp: [0, 80], ArrowDown: [0, -80] };
+
+// `focus` is the id of the node to keep in sight, and `selected` that of the one whose edges stand out.
+export function Canvas({ layout, label, focus, selected, children }) {
+  const [frame, world] = [useRef(), useRef()];
+  const { width, height } = useSize(frame);
+  // The camera is kept out of the state, so that a drag does not draw thousands of nodes again.
+  const camera = useRef({ x: 0, y: 0, scale: 1 }).current;
+
+  function move(x, y, scale = camera.scale) {
+    Object.assign(camera, { x, y, scale });
+    world.current.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
+  }
+  const fitting = Math.min((width - 2 * MARGIN) / layout.width, (height - 2 * MARGIN) / layout.height, 1.1);
+  function fit(scale = fitting) {
+    const centred = (room, size) => Math.max((room - size * scale) / 2, MARGIN);
+    move(centred(width, layout.width), centred(height, layout.height), scale);
+  }
+  function zoom(factor, x = width / 2, y = height / 2) {
+    const change = Math.min(Math.max(camera.scale * factor, Math.min(fitting, 0.2)), 2.5) / camera.scale;
+    move(x - (x - camera.x) * change, y - (y - camera.y) * change, camera.scale * change);
+  }
+  function reveal(id) {
+    const node = layout.nodes.find((node) => node.id === id);
+    if (!node) return;
+    const along = (at, start, size, room) => {
+      const [near, far] = [at + start * camera.scale, at + (start + size) * camera.scale];
+      return near >= 0 && far <= room ? at : at + Math.max((room - near - far) / 2, MARGIN - near);
+    };
+    move(along(camera.x, node.x, node.width, width), along(camera.y, node.y, node.height, height));
+  }
+  useLayoutEffect(() => void (width && fit(fitting < LEGIBLE ? 0.8 : fitting)), [layout, width, height]);
+  useLayoutEffect(() => void (width && reveal(focus)), [layout, width, height, focus]);
+
+  const handlers = {
+    onWheel(event) {
+      event.preventDefault();
+      const { left, top } = frame.current.getBoundingClientRect();
+      if (event.ctrlKey || event.metaKey) zoom(2 ** (-event.deltaY / 200), event.clientX - left, event.clientY - top);
+      else move(camera.x - event.deltaX, camera.y - event.deltaY);
+    },
+    onPointerDown: (event) => event.target.closest("[data-node]") || event.currentTarget.setPointerCapture(event.pointerId),
+    onPointerMove(event) {
+      if (event.currentTarget.hasPointerCapture(event.pointerId)) move(camera.x + event.movementX, camera.y + event.movementY);
+    },
+    onKeyDown({ key }) {
+      if (PAN_KEYS[key]) move(camera.x + PAN_KEYS[key][0], camera.y + PAN_KEYS[key][1]);
+    },
+    onFocusIn: ({ target }) => target.matches(":focus-visible") && reveal(target.dataset.node),
+  };
+  const tool = (icon, title, onClick) => html`<button class="square" title=${title} aria-label=${title} onClick=${onClick}><${Icon} name=${icon} /></button>`;
+  return html`<div class="canvas" ref=${frame}>
+    <div class="zoom">
+      ${tool("plus", "Zoom in", () => zoom(1.3))}${tool("minus", "Zoom out", () => zoom(1 / 1.3))}${tool("fit", "Show all", () => fit())}
+    </div>
+    <svg role="group" aria-label=${label} tabindex="0" ...${handlers}>
+      <marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="8" markerHeight="8" markerUnits="userSpaceOnUse" orient="auto">
+        <path d="M0 .5 8 4 0 7.5Z" />
+      </marker>
+      <g ref=${world}>
+        ${layout.nodes.map((node) => node.isFrame && html`<rect class="frame" x=${node.x} y=${node.y} width=${node.width} height=${node.height} rx="12" />`)}
+        ${layout.edges.map((edge) => html`<${Edge} edge=${edge} isNear=${edge.from === selected || edge.to === selected} />`)}
+        ${children}
+      </g>
+    </svg>
+  </div>`;
+}
+
+function Edge({ edge: { path, label, middle }, isNear }) {
+  const width = label && labelWidth(label);
+  return html`<path class=${isNear ? "edge near" : "edge"} d=${path} marker-end="url(#arrow)" />
+    ${label && html`<g class="edge-label" transform=${`translate(${middle.x} ${middle.y})`}>
+      <rect x=${-width / 2} y="-10" width=${width} height="20" rx="10" /><text y="4">${label}</text>
+    </g>`}`;
+}
+
+export const shortened = (text) => (text.length > MAX_LETTERS ? `${text.slice(0, MAX_LETTERS - 1)}…` : text);
+export const boxFor = (title) => ({ width: Math.max(shortened(title).length * 7.4 + 58, 148), height: 48 });
+
+// A node's box: a link if it has `href`, and otherwise a button if it has `onClick`.
+export function Box({ node, title, note, state = "none", icon = state, isSelected, href, onClick, ...rest }) {
+  const Tag = href ? "a" : "g";
+  const behaviour = href ? { href } : onClick && asButton(onClick);
+  return html`<${Tag} class="node" data-node=${node.id} data-state=${state} aria-current=${isSelected ? "true" : null} transform=${`translate(${node.x} ${node.y})`} ...${behaviour} ...${rest}>
+    <title>${title}: ${note}</title>
+    <rect class="box" width=${node.width} height=${node.height} rx="9" />
+    <rect class="tile" x="11" y="13" width="22" height="22" rx="6" />
+    <path class="glyph" transform="translate(14 16)" d=${SHAPES[icon]} />
+    <text class="title" x="42" y="21">${shortened(title)}</text>
+    <text class="note" x="42" y="36">${note}</text>
+  <//>`;
+}
+
+export function asButton(onClick) {
+  return { role: "button", tabindex: 0, onClick, onKeyDown: ({ key }) => ["Enter", " "].includes(key) && onClick() };
+}
