@@ -52,12 +52,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.resource }} is full, and tasks are queued for it."
-      - alert: DownwindWriteBacklog
-        expr: downwind_saturation_ratio{resource="backlog:writes"} > 0.8
+      - alert: DownwindBacklogIsFilling
+        expr: downwind_saturation_ratio{resource="backlog:runs"} > 0.8
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: Changes come faster than the store commits them.
+          summary: Runs are triggered faster than they end. When the backlog is full, triggers wait or are refused.
 
   - name: downwind-errors
     rules:

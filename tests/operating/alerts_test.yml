@@ -19,7 +19,7 @@ tests:
       - {series: 'downwind_tasks{job="a",state="scheduled"}', values: 5x30}
       - {series: 'downwind_tasks_started_total{job="a",executor="loop"}', values: 7x30}
       - {series: 'downwind_saturation_ratio{job="a",resource="pool:db"}', values: 1x30}
-      - {series: 'downwind_saturation_ratio{job="a",resource="backlog:writes"}', values: 0.9x30}
+      - {series: 'downwind_saturation_ratio{job="a",resource="backlog:runs"}', values: 0.9x30}
       - {series: 'downwind_resource_queued{job="a",resource="pool:db"}', values: 5x30}
       - {series: 'downwind_runs_finished_total{job="a",state="failed"}', values: 0+1x30}
       - {series: 'downwind_errors_total{job="a",kind="zombie"}', values: 0+1x30}

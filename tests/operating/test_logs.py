@@ -1,6 +1,7 @@
 import asyncio
 import logging
 import re
+import subprocess
 import sys
 
 import pytest
@@ -85,6 +86,56 @@ async def test_tasks_that_run_together_are_never_mixed(start):
             assert lines(await run.log(task_id, number)) == [f"{number} {step}" for step in range(5)]
 
 
+async def test_child_processes_write_to_their_own_tasks_log(start, capfd):
+    with DAG("children") as dag:
+
+        @task
+        def blocking(number):
+            subprocess.run(f"seq 30000; echo {number} >&2; printf end", shell=True, stdout=sys.stdout)
+            print("after")
+            return subprocess.check_output(["echo", "asked for"], text=True)
+
+        @task
+        async def on_loop():
+            await (await asyncio.create_subprocess_exec("echo", "awaited")).wait()
+
+        blocking.expand(number=[0, 1])
+        on_loop()
+
+    run = await finished(start, dag, capture_output=True)
+    for number in (0, 1):
+        assert lines(await run.log("blocking", number)) == [
+            *map(str, range(1, 30001)),
+            str(number),
+            "end",
+            "after",
+        ]
+    assert await run.result("blocking") == ["asked for\n"] * 2
+    assert lines(await until(lambda: run.log("on_loop"))) == ["awaited"]
+    subprocess.run(["echo", "the host's"])
+    assert capfd.readouterr().out == "the host's\n"
+
+
+async def test_a_waiting_try_keeps_one_log_through_a_restart(virtual_engine):
+    with DAG("polling") as dag:
+
+        @task.sensor(poke_interval=60, mode="reschedule")
+        async def ready(task=None):
+            task.log.info("not yet")
+            return False
+
+        ready()
+    engine = await virtual_engine(dag)
+    run = await engine.trigger(dag)
+    await engine.advance(100)
+    before = lines(await run.log("ready"))
+    await engine.restart()
+    await engine.advance(100)
+    after = lines(await run.log("ready"))
+    assert set(after) == {"INFO not yet"}
+    assert len(after) > len(before) > 1
+
+
 async def test_a_host_is_left_alone_unless_it_asks(start, capsys):
     before = (sys.stdout, sys.stderr, list(logging.root.handlers), logging.root.level)
 
@@ -100,13 +151,13 @@ async def test_a_host_is_left_alone_unless_it_asks(start, capsys):
 
 
 async def test_capture_is_undone_in_whatever_order_engines_stop(tmp_path):
-    before = (sys.stdout, sys.stderr, list(logging.root.handlers))
+    before = (sys.stdout, sys.stderr, list(logging.root.handlers), subprocess.Popen.wait)
     first, second = (Engine(tmp_path / name, capture_output=True) for name in "ab")
     await first.__aenter__()
     await second.__aenter__()
     await first.__aexit__()
     await second.__aexit__()
-    assert (sys.stdout, sys.stderr, logging.root.handlers) == before
+    assert (sys.stdout, sys.stderr, logging.root.handlers, subprocess.Popen.wait) == before
 
 
 async def test_a_host_can_add_the_handler_to_its_own_loggers(start, request):

@@ -1,5 +1,6 @@
 """The `downwind` command."""
 
+import gc
 import sys
 
 
@@ -8,6 +9,7 @@ def main() -> None:
     from downwind.cli.terminal import inert
     from downwind.core.errors import DownwindError
 
+    gc.freeze()  # what was imported lives as long as the process, and walking it would delay the exit
     try:
         app(prog_name="downwind")
     except DownwindError as error:

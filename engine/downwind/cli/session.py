@@ -19,6 +19,7 @@ from downwind.runtime.client import RunHandle
 from downwind.runtime.command import Command
 from downwind.runtime.connection import connect
 from downwind.runtime.monitor import HasEngine
+from downwind.runtime.queries.dags import DescribeDag
 from downwind.runtime.queries.paging import MAX_PAGE
 
 R = TypeVar("R")
@@ -42,7 +43,9 @@ async def choose_run(client: Calls, dag_id: str, run_id: str | None) -> RunHandl
     if run_id is None:
         newest = (await client.list_runs(dag_id, limit=1)).items
         if not newest:
-            raise NotFound(f"DAG {dag_id!r} has no runs yet. Start one: downwind dags trigger {dag_id}")
+            held = (await client.call(DescribeDag(dag_id))).held
+            why = held or f"Start one: downwind dags trigger {dag_id}"
+            raise NotFound(f"DAG {dag_id!r} has no runs yet. {why}")
         run_id = newest[0].run_id
     return await client.get_run(dag_id, run_id)
 

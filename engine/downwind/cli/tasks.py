@@ -32,7 +32,7 @@ from downwind.core.errors import InvalidInput, NotFound
 from downwind.runtime.calls import Calls
 from downwind.runtime.client import RunHandle
 from downwind.runtime.commands import InstanceId
-from downwind.runtime.queries.dags import GetPlan
+from downwind.runtime.queries.dags import DescribeDag, GetPlan
 from downwind.runtime.queries.instances import DescribeInstance, ListInstances
 from downwind.runtime.queries.outputs import ListXComs
 from downwind.runtime.queries.paging import MAX_PAGE, Page
@@ -243,6 +243,8 @@ def explain(
     async def work(client: Calls) -> None:
         explanation = await (await choose_run(client, dag_id, run_id)).explain(task_id, map_index)
         output.answer(explanation, as_json, explanation.to_text(db_option(db)))
+        if task_id is None and (held := (await client.call(DescribeDag(dag_id))).held):
+            output.note(f"\nThe DAG's schedule is making no new run. {held}")
 
     operate(db, work)
 

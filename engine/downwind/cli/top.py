@@ -125,9 +125,8 @@ def _signals(samples: list[Sample]) -> list[dict[str, object]]:
     rows, last = [], samples[-1]
     for name in ("schedule_delay", "queue_wait", "task_duration", "commit", "loop_delay"):
         if seen := [sample.latency[name] for sample in samples if name in sample.latency]:
-            now = "p50 {:.3g} ms, p99 {:.3g} ms" if seen[-1][1] < 1 else "p50 {:,.0f} ms, p99 {:,.0f} ms"
             series = [sample.latency.get(name, (0, 0))[1] for sample in samples]
-            rows.append(row("latency", name, now.format(*(1000 * value for value in seen[-1])), series))
+            rows.append(row("latency", name, "p50 {}, p99 {}".format(*map(_span, seen[-1])), series))
     for name in last.load:
         series = [sample.load[name] / (sample.seconds or 1) for sample in samples]
         rows.append(row("load", name, f"{series[-1]:,.0f}/s", series))
@@ -139,6 +138,10 @@ def _signals(samples: list[Sample]) -> list[dict[str, object]]:
             row("errors", name, f"{count:,} in the last minute", [s.errors.get(name, 0) for s in samples])
         )
     return rows
+
+
+def _span(seconds: float) -> str:
+    return f"{1000 * seconds:.3g} ms" if seconds < 0.999 else f"{seconds:,.1f} s"
 
 
 def _spark(series: list[float]) -> str:

@@ -61,8 +61,8 @@ class Engine(Calls):
         watchdog_seconds: How long the loop may be blocked before the culprit is logged; None for no watchdog.
         drain_seconds: How long a shutdown waits for running tasks before it hands them back.
         synchronous: "NORMAL" skips the fsync of each commit; a power cut may then lose the last ones.
-        capture_output: Give tasks' logs what they print, and what they log on loggers other than their own.
-            While the engine runs, this wraps `sys.stdout` and `sys.stderr` and adds a root logging handler.
+        capture_output: Give tasks' logs what they and their children print, and what they log on any logger.
+            Until the engine stops, this wraps the standard streams and `Popen`, and adds a logging handler.
         echo: Called with the masked lines that tasks log, as they are written; for example `print`.
         tracer_provider: An OpenTelemetry `TracerProvider`, which gets a span for each run and each try.
         logger: A structlog logger for the engine's events, instead of the standard logger `downwind`.

@@ -12,6 +12,7 @@ from functools import lru_cache
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
+from downwind.authoring.child_output import capture_children
 from downwind.authoring.output import capture_logging, capture_printing, declared_secrets
 from downwind.core.errors import StoreError
 from downwind.core.records import RunInfo
@@ -129,6 +130,7 @@ class Logs(Service):
         if self.leader.options.capture_output:
             self._capture.enter_context(capture_logging())
             self._capture.enter_context(capture_printing())
+            self._capture.enter_context(capture_children())
 
     async def stop(self) -> None:
         self._capture.close()
