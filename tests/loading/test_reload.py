@@ -84,6 +84,15 @@ async def test_an_edit_to_a_helper_of_a_helper_is_picked_up(start, folder):
         assert ("lib/inner.py:1" in str(await engine.import_errors())) == is_faulty
 
 
+async def test_an_edit_to_a_helper_that_only_a_task_imports_is_picked_up(start, folder):
+    write(folder, {"d.py": dag_file("d", "__import__('lazy_helper').VALUE"), "lazy_helper.py": "VALUE = 1"})
+    engine = await start(folder)
+    assert await answer(engine, "d") == 1
+    write(folder, {"lazy_helper.py": "VALUE = 22"})
+    await engine.reload()
+    assert await answer(engine, "d") == 22
+
+
 @pytest.mark.parametrize(
     ("fault", "message"),
     [

@@ -5,17 +5,20 @@ import pytest
 
 from downwind import (
     DAG,
+    Conflict,
     CronTriggerTimetable,
     DagRunInfo,
     DataInterval,
     DeltaTriggerTimetable,
     EmptyOperator,
+    Engine,
+    NotFound,
     StoreError,
     Timetable,
     task,
 )
 from downwind_operators import BranchDateTimeOperator, BranchDayOfWeekOperator, LatestOnlyOperator
-from support import states
+from support import states, until
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
@@ -145,6 +148,15 @@ async def test_a_slow_run_at_the_limit_is_followed_by_the_latest_only(virtual_en
     assert seen == steps(MINUTE, [0, 3])
 
 
+async def test_once_runs_once_even_after_its_history_is_deleted(virtual_engine):
+    seen = []
+    engine = await virtual_engine(recorder(seen, "@once"), now=START + DAY)
+    assert await engine.delete_dag("d") == 1
+    await engine.restart(DAY)
+    assert seen == [START]
+    assert not (await engine.list_runs("d")).items
+
+
 async def test_continuous_runs_follow_each_other(virtual_engine):
     seen = []
     engine = await virtual_engine(recorder(seen, "@continuous", takes=60), now=START + HOUR)
@@ -171,6 +183,22 @@ async def test_a_dag_can_start_out_paused(virtual_engine):
     assert not (await engine.dag_status("d")).paused
 
 
+async def test_a_dag_that_was_first_run_by_hand_still_starts_out_paused(db):
+    dag = recorder([], "@once", is_paused_upon_creation=True)
+    async with Engine(db, dag, schedules=False) as engine:
+        assert (await (await engine.trigger(dag)).wait()).state == "success"
+    async with Engine(db, dag) as engine:
+        assert (await engine.dag_status(dag)).paused
+
+
+async def test_an_engine_with_schedules_takes_the_lead_from_one_without(start):
+    seen = []
+    await start(recorder(seen, "@once", start_date=None), schedules=False)
+    scheduling = await start(recorder(seen, "@once", start_date=None))
+    await until(lambda: seen)
+    assert scheduling.is_leader
+
+
 async def test_an_engine_without_schedules_creates_no_runs(virtual_engine):
     seen = []
     engine = await virtual_engine(recorder(seen, "@hourly"), now=START, schedules=False)
@@ -190,6 +218,20 @@ async def test_scheduling_resumes_after_the_store_has_failed(virtual_engine, mon
         await engine.advance(2 * MINUTE)
     await engine.advance(5)
     assert seen == steps(MINUTE, [0, 1])
+
+
+async def test_a_removed_dag_keeps_its_history_until_it_is_deleted(virtual_engine):
+    engine = await virtual_engine(recorder([], "@hourly", takes=60), now=START + HOUR)
+    with pytest.raises(Conflict, match="unfinished runs"):
+        await engine.delete_dag("d")
+    await engine.advance(MINUTE)
+    await engine.restart(DAY, dags=[])
+    assert not (await engine.dag_status("d")).active
+    assert len((await engine.list_runs("d")).items) == 1
+    await engine.delete_dag("d")
+    await engine.restart()
+    with pytest.raises(NotFound):
+        await engine.dag_status("d")
 
 
 class Workdays(Timetable):
@@ -227,7 +269,7 @@ async def test_a_timetable_that_does_not_advance_is_stopped(virtual_engine):
     seen = []
     engine = await virtual_engine(recorder(seen, Stuck()), now=START)
     assert "must start later" in (await engine.dag_status("d")).held
-    assert len(seen) <= 1
+    assert seen == [START]
 
 
 async def test_latest_only_skips_the_runs_that_are_caught_up(virtual_engine):

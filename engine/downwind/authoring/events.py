@@ -66,7 +66,7 @@ class TriggeringEvents(dict[str, list[AssetEvent]]):
 
 def triggering_events(context: "Context") -> TriggeringEvents:
     events = TriggeringEvents()
-    for stored in json.decode(context.job.events or "[]", type=list[StoredEvent]):
+    for stored in json.decode(context.job.events, type=list[StoredEvent]) if context.job.events else ():
         context.decode(stored.payload or "{}")  # so that it is known as text from outside
         events.setdefault(stored.asset, []).append(AssetEvent.of(stored))
     return events

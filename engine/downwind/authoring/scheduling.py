@@ -119,12 +119,13 @@ class Scheduled:
         earliest, latest = self.date_range(tasks)
         words = [str(timetable.summary)] if kind else []
         words += [f"on {describe_condition(assets)}"] if assets else []
+        arguments = timetable.to_plain() if isinstance(timetable, BuiltIn) and kind != CUSTOM else {}
         spec = ScheduleSpec(
             timetable=kind,
-            arguments=timetable.to_plain() if isinstance(timetable, BuiltIn) and kind != CUSTOM else {},
+            arguments=arguments,
             assets=assets,
             summary=", or ".join(words),
-            zone=zone_name(self.timezone),
+            zone=arguments.get("timezone") or zone_name(self.timezone),
             earliest=earliest,
             latest=latest,
             catchup=bool(self.catchup and kind),

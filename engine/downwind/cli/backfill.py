@@ -17,6 +17,7 @@ from downwind.cli.files import AirflowVersionOption, OneDag, as_version, choose_
 from downwind.cli.next_runs import as_plain, describe_coverage
 from downwind.cli.terminal import echo
 from downwind.loading.folder import DagFolder
+from downwind.runtime.connection import make_passive
 from downwind.runtime.engine import Engine
 from downwind.runtime.folders import ListFiles
 from downwind.runtime.scheduling.backfills import BackfillProgress
@@ -71,6 +72,8 @@ def backfill(
         capture_output=True,
         echo=echo,
     )
+    if dry_run:
+        make_passive(engine)
     try:
         succeeded = asyncio.run(_backfill(engine, path, dag_id, (start, end), options, dry_run, out))
     except (KeyboardInterrupt, asyncio.CancelledError):

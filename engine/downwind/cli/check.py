@@ -10,6 +10,7 @@ import typer
 from downwind.cli.common import AsJson, DagPath, print_json, reserve_stdout
 from downwind.cli.files import AirflowVersionOption, loaded
 from downwind.core.plan import DEFAULT_POOL, Plan
+from downwind.core.schedule import ScheduleSpec
 from downwind.loading.library import FileReport
 
 
@@ -53,6 +54,8 @@ def _describe(plan: Plan, file: str) -> dict[str, Any]:
         "file": file,
         "downstream": {spec.task_id: spec.downstream for spec in plan.tasks},
         "settings": {
+            "schedule": plan.schedule.summary or "none",
+            **(_timing(plan.schedule) if plan.schedule.timetable else {}),
             "max_active_runs": plan.max_active_runs,
             "max_active_tasks": plan.max_active_tasks or plan.max_active_tasks_per_run,
             "executors": sorted({spec.executor for spec in plan.tasks}),
@@ -60,6 +63,10 @@ def _describe(plan: Plan, file: str) -> dict[str, Any]:
             "pools": sorted({spec.pool for spec in plan.tasks} - {DEFAULT_POOL}),
         },
     }
+
+
+def _timing(schedule: ScheduleSpec) -> dict[str, object]:
+    return {"timetable": schedule.timetable, "catchup": schedule.catchup, "timezone": schedule.zone}
 
 
 def _show(value: object) -> str:

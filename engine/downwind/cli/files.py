@@ -36,12 +36,13 @@ def as_version(option: int | None) -> AirflowVersion | None:
 
 @asynccontextmanager
 async def loaded(
-    path: Path, airflow_version: int | None
+    path: Path, airflow_version: int | None, wanted: str | None = None
 ) -> AsyncIterator[tuple[dict[str, DagSource], list[FileReport]]]:
-    """The DAGs under a path, without an engine."""
+    """The DAGs under a path, without an engine. Slow files are not waited for once `wanted` is there."""
     async with aclosing(Library(LoaderOptions(as_version(airflow_version), from_environment))) as library:
         await library.add(DagFolder(path))
-        await library.settle()
+        while library.is_loading and not (wanted and wanted in library.resolve({}, {})[0]):
+            await library.settle(1.0)
         yield library.resolve({}, {})
 
 

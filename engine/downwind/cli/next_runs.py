@@ -62,7 +62,7 @@ def as_plain(run: PlannedRun) -> dict[str, str | None]:
 async def _plan(
     path: Path, dag_id: str | None, count: int, now: str | None, airflow_version: int | None
 ) -> tuple[Schedule, float, list[PlannedRun]]:
-    async with loaded(path, airflow_version) as (sources, reports):
+    async with loaded(path, airflow_version, dag_id) as (sources, reports):
         source = sources[choose_dag(reports, path, dag_id)]
         schedule = Schedule(source.plan, source)
         zone = find_zone(schedule.spec.zone)

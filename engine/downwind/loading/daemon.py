@@ -1,7 +1,6 @@
 """Calls users' code that may never return."""
 
 import asyncio
-import ctypes
 import sys
 import threading
 import traceback
@@ -36,6 +35,8 @@ class DaemonCall(Generic[T]):
     def __exit__(self, *_: object) -> None:
         self.result.cancel()
         if not self._returned:
+            import ctypes
+
             # It takes effect at the thread's next bytecode, which ends a busy loop.
             ident, kind = ctypes.c_ulong(self._thread.ident or 0), ctypes.py_object(_Abandoned)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, kind)

@@ -17,6 +17,7 @@ from downwind.loading.modules import FolderModules
 from downwind.loading.native import NativeLoader
 from downwind.loading.protocol import LoadedFile, Loader, LoaderOptions, installed_loaders
 from downwind.loading.source import DagFile, DagSource
+from downwind.store.codec import storable_text
 
 
 class FileReport(Struct, frozen=True):
@@ -116,8 +117,8 @@ class Library:
                 errors.setdefault(source.file, []).append(str(duplicate_dag(first, source)))
         reports = [
             FileReport(
-                entry.file.name,
-                entry.file.path,
+                storable_text(entry.file.name),
+                storable_text(entry.file.path),
                 [s.plan.dag_id for s in entry.good.sources if sources[s.plan.dag_id] is s],
                 errors[entry.file.path],
                 list(entry.latest.notes),

@@ -6,6 +6,7 @@ A process has one `sys.path` and one `sys.modules`, which folders share with eac
 import os
 import sys
 import threading
+import time
 from contextlib import suppress
 from importlib import invalidate_caches
 from importlib.util import cache_from_source
@@ -28,10 +29,13 @@ class FolderModules:
         self._modules: dict[str, ModuleType] = {}
         self._stamps: dict[str, Stamp | None] = {}
         self._looked_at: set[str] = set()
+        self._last_look_ns = 0
 
     def activate(self) -> None:
         """Have the imports that follow find this folder's modules rather than another folder's."""
         with self._lock:
+            self._adopt_new_modules()
+            self._last_look_ns = time.time_ns()
             if self._open[:1] == [self]:
                 return
             if self not in self._open:
@@ -64,7 +68,8 @@ class FolderModules:
         with self._lock:
             if self in self._open:
                 self._adopt_new_modules()
-                self._forget()
+                if self._import_path[0] in self._added:  # or it is the host's own, which may be using them
+                    self._forget()
                 self._open.remove(self)
                 self._set_path()
 
@@ -75,6 +80,7 @@ class FolderModules:
     def _adopt_new_modules(self) -> None:
         if self not in self._open:
             return
+        since, self._last_look_ns = self._last_look_ns, time.time_ns()
         for name in sys.modules.keys() - self._looked_at:
             self._looked_at.add(name)
             module = sys.modules.get(name)
@@ -88,7 +94,9 @@ class FolderModules:
             ):
                 self._modules[name] = module
                 if spec.origin:
-                    self._stamps[place] = stamp_of(place)
+                    # An edit since the last look may have come just after the import, so it counts.
+                    stamp = stamp_of(place)
+                    self._stamps[place] = None if stamp and since < stamp[0] <= self._last_look_ns else stamp
 
     def _forget(self) -> None:
         for name, module in self._modules.items():

@@ -14,6 +14,7 @@ from downwind.loading.daemon import DaemonCall
 from downwind.loading.source import DagSource
 from downwind.schedules.asking import Slot, TimetableQuestion, answer_timetable
 from downwind.schedules.timetables import BUILT_IN, NullTimetable
+from downwind.store.codec import storable_text
 
 MAX_UPCOMING = 10_000
 _ANSWER_SECONDS = 30.0
@@ -77,7 +78,12 @@ class Schedule:
 
     async def _ask(self, question: TimetableQuestion) -> Slot | None:
         if self.spec.timetable != CUSTOM:
-            return answer_timetable(self._built_in, question)
+            try:
+                return answer_timetable(self._built_in, question)
+            except DagError:
+                raise
+            except (OverflowError, ValueError):  # the calendar has only the years 1 to 9999
+                return None
         source = self._source
         if source is None:
             raise DagError(
@@ -92,4 +98,6 @@ class Schedule:
                     return await call.result
         except Exception as error:
             why = f"no answer in {_ANSWER_SECONDS:g} s" if type(error) is TimeoutError else repr(error)
-            raise DagError(f"The timetable of DAG {source.plan.dag_id!r} failed: {why}") from error
+            raise DagError(
+                f"The timetable of DAG {source.plan.dag_id!r} failed: {storable_text(why)}"
+            ) from error

@@ -18,5 +18,9 @@ def connect(store: str | os.PathLike[str] | Store) -> Engine:
     engine = Engine(store)
     if isinstance(engine._store, SQLiteStore) and not engine._store.path.exists():
         raise NotFound(f"There is no store {engine._store.path}. Check the path.")
+    return make_passive(engine)
+
+
+def make_passive(engine: Engine) -> Engine:
     engine._options = replace(engine._options, passive=True)
     return engine

@@ -15,6 +15,7 @@ from downwind.loading.protocol import LoaderOptions
 from downwind.loading.source import DagSource
 from downwind.runtime.command import Command, Question
 from downwind.runtime.service import Service
+from downwind.store.codec import storable_text
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
@@ -121,8 +122,8 @@ class Folders(Service):
         dag_id = source.plan.dag_id
         try:
             self.leader.catalog.register(source)
-        except DagError as error:
-            report.errors.append(f"{source.file}: {error}")
+        except Exception as error:  # whatever is wrong with one DAG, the others go on
+            report.errors.append(storable_text(f"{source.file}: {error}"))
             self._has_refusals = True
             if dag_id not in self.leader.catalog.sources:
                 report.dag_ids.remove(dag_id)

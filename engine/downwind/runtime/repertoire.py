@@ -40,7 +40,7 @@ class Repertoire:
             dag_id: (version, plan) for version, dag_id, plan in (rows.plan_row(s.plan) for s in sources)
         }
         scheduled = [source.plan.dag_id for source in sources if source.plan.schedule != NO_SCHEDULE]
-        return Introduce(self._sender, self.can_lead, plans, scheduled, folders)
+        return Introduce(self._sender, self.can_lead, plans, scheduled, folders, self._options.schedules)
 
     async def introduce(self, call: Callable[[Introduce], Awaitable[Welcome]]) -> None:
         """Tell the leader of every DAG. One that this engine could not run is refused at once."""

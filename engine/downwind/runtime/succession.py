@@ -36,6 +36,7 @@ class Introduce(StoreQuestion[Welcome]):
     """By DAG id, the version and the plan as they would be stored."""
     scheduled: Sequence[str] = ()
     folders: Sequence[str] = ()
+    schedules: bool = False
 
     async def apply(self, leader: "Leader") -> Welcome:
         leader.succession.consider(self)
@@ -59,7 +60,12 @@ class Succession(Service):
         if lacking := follower.plans.keys() - catalog.sources.keys():
             catalog.without_code.update((dag_id, follower.plans[dag_id]) for dag_id in lacking)
             self._candidates[follower.sender] = (follower, lacking)
-        if follower.can_lead and self.leader.options.passive:
+        options = self.leader.options
+        # Schedules must not stand still behind a `downwind backfill` that happened to start first.
+        brings_schedules = (
+            follower.schedules and not options.schedules and (follower.scheduled or follower.folders)
+        )
+        if follower.can_lead and (options.passive or (brings_schedules and not self._would_strand(follower))):
             self._hand_over(follower)
         self._judge()
 
@@ -81,6 +87,9 @@ class Succession(Service):
 
     def _would_strand(self, follower: Introduce) -> bool:
         has_our_files = self.folders.issubset(follower.folders)
+        stops_schedules = self.leader.options.schedules and not follower.schedules
+        if stops_schedules and any(dag.schedule for dag in self.leader.scheduling.dags.values()):
+            return True
         return any(
             source.plan.schedule != NO_SCHEDULE or self._has_runs(dag_id)
             for dag_id, source in self.leader.catalog.sources.items()

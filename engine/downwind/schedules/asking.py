@@ -46,13 +46,10 @@ def answer_timetable(
     if question.manual:
         return _slot(timetable, DagRunInfo(now, timetable.infer_manual_data_interval(run_after=now)))
     earliest, latest = (None if at is None else moment(at) for at in (question.earliest, question.latest))
-    try:
-        info = timetable.next_dagrun_info(
-            last_automated_data_interval=last and DataInterval(*map(moment, last)),
-            restriction=TimeRestriction(earliest, latest, question.catchup, now),
-        )
-    except OverflowError:  # the calendar ends in the year 9999
-        return None
+    info = timetable.next_dagrun_info(
+        last_automated_data_interval=last and DataInterval(*map(moment, last)),
+        restriction=TimeRestriction(earliest, latest, question.catchup, now),
+    )
     if info is None:
         return None
     slot = _slot(timetable, info)

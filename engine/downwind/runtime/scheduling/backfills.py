@@ -241,6 +241,8 @@ class Backfills:
         self._leader.writer.nudge()
 
     async def progress(self, backfill_id: int, *, wait: bool = False) -> BackfillProgress:
+        if type(backfill_id) is not int or not 0 < backfill_id < 2**63:
+            raise NotFound(f"There is no backfill {backfill_id!r:.80}. Its id is a whole number.")
         if backfill := self.under_way.get(backfill_id):
             if not wait:
                 return backfill.stored

@@ -66,6 +66,10 @@ class ScheduleCalls(Client):
     async def unpause(self, dag: str | DAG) -> None:
         await self.call(commands.SetPaused(dag_id_of(dag), False))
 
+    async def delete_dag(self, dag: str | DAG) -> int:
+        """Delete a DAG's history, and give the number of runs. Its schedule goes on from where it was."""
+        return await self.call(commands.DeleteDag(dag_id_of(dag)))
+
     async def dag_status(self, dag: str | DAG) -> DagStatus:
         return await self.call(commands.GetDagStatus(dag_id_of(dag)))
 

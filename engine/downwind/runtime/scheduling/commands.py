@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from downwind.authoring.params import check_conf
-from downwind.core.errors import InvalidInput
+from downwind.core.errors import Conflict, InvalidInput
 from downwind.core.records import RunInfo
+from downwind.core.states import RUN_FINISHED
 from downwind.loading.timetable import Schedule
 from downwind.runtime.command import Command, Question
 from downwind.runtime.scheduling.backfills import Action, BackfillProgress, BackfillRequest, decide
 from downwind.runtime.scheduling.creation import SCHEDULED, create_slot_run, slot_ids
 from downwind.schedules.asking import Slot
 from downwind.store import codec
+from downwind.store.protocol import Query
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
@@ -56,6 +58,36 @@ class SetPaused(Command[None]):
 
     async def apply(self, leader: "Leader") -> None:
         leader.scheduling.set_paused(self.dag_id, self.paused)
+
+
+class DeleteDag(Command[int]):
+    """Deletes a DAG's finished runs, and counts them. A DAG whose code is gone is forgotten altogether."""
+
+    dag_id: str
+
+    async def apply(self, leader: "Leader") -> int:
+        scheduling, dag_id = leader.scheduling, self.dag_id
+        scheduling.record(dag_id)
+        runs = leader.machine.dag(dag_id).runs.values()
+        if unfinished := [run.info.run_id for run in runs if run.state not in RUN_FINISHED]:
+            raise Conflict(
+                f"DAG {dag_id!r} has unfinished runs, such as {unfinished[0]!r}. Cancel them first."
+            )
+        if scheduling.backfills.of_dag(dag_id):
+            raise Conflict(f"DAG {dag_id!r} is being backfilled. Cancel the backfill first.")
+        await leader.writer.next_commit()
+        deleted, after, newest = 0, 0, next(leader.runs.keys)
+        page = (
+            "SELECT run_key FROM runs WHERE dag_id = ? AND run_key BETWEEN ? AND ? ORDER BY run_key LIMIT ?"
+        )
+        while found := (await leader.read(Query(page, (dag_id, after + 1, newest, _PAGE))))[0]:
+            deleted += await leader.retention.delete_runs([key for (key,) in found])
+            after = found[-1][0]
+        leader.write(Query("DELETE FROM backfills WHERE dag_id = ? AND finished = 1", (dag_id,)))
+        scheduling.gates.history_changed(dag_id)
+        if dag_id in scheduling.dags and not scheduling.dags[dag_id].active:
+            scheduling.forget(dag_id)
+        return deleted
 
 
 class NextRuns(Question[list[Slot]]):

@@ -23,7 +23,9 @@ if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
 
 _POSITION = ("last_start", "last_end", "next_start", "next_end", "next_run_after")
-DAGS = Table("dags", ("dag_id", "version", "file", "active", "paused", "schedule_digest", *_POSITION), 1)
+DAGS = Table(
+    "dags", ("dag_id", "version", "file", "active", "paused", "schedule_digest", *_POSITION, "is_new"), 1
+)
 
 _ON_TIME_SECONDS = 1.0
 
@@ -34,6 +36,8 @@ class DagRecord(Errand):
         self.dag_id = dag_id
         self.version = self.file = self._digest = ""
         self.active = self.paused = False
+        self.is_new = True
+        """Nobody has paused or unpaused it, and no engine has scheduled it."""
         self.last: Interval | None = None
         self.next: Slot | None = None
         self.schedule: Schedule | None = None
@@ -50,7 +54,8 @@ class DagRecord(Errand):
         record.version, record.file, record._digest = row[1], row[2], row[5]
         record.active, record.paused = bool(row[3]), bool(row[4])
         record.last = None if row[6] is None else (row[6], row[7])
-        record.next = None if row[8] is None else Slot(*row[8:])
+        record.next = None if row[8] is None else Slot(*row[8:11])
+        record.is_new = bool(row[11])
         return record
 
     def to_row(self) -> Row:
@@ -64,6 +69,7 @@ class DagRecord(Errand):
             self._digest,
             *(self.last or (None, None)),
             *coming,
+            int(self.is_new),
         )
 
     def adopt(self, source: DagSource, version: str) -> None:
@@ -88,7 +94,8 @@ class DagRecord(Errand):
         """Manual runs are not counted here. The core makes every kind queue for `max_active_runs`."""
         assert self.schedule is not None
         plan = self.schedule.plan
-        limit = plan.max_active_runs or (CATCH_UP_RUNS if is_behind and plan.schedule.catchup else inf)
+        may_flood = plan.schedule.catchup or plan.schedule.timetable == CUSTOM
+        limit = plan.max_active_runs or (CATCH_UP_RUNS if is_behind and may_flood else inf)
         # A deadline is watched from its run's creation, so one run queues behind those that are stuck.
         return len(self.own_runs) < limit + bool(plan.deadlines and not self.schedule.is_continuous)
 
@@ -161,7 +168,10 @@ class DagRecord(Errand):
 
     async def _freshen(self, schedule: Schedule, slot: Slot, now: float) -> tuple[Slot, Slot | None]:
         """The slot to run, and the one after it. Without catch-up, one that has been overtaken gives way."""
-        following = await schedule.after(slot.interval, now)
+        try:
+            following = await schedule.after(slot.interval, now)
+        except DagError:  # which must not hold up the run that is due; it is asked again after that
+            return slot, None
         if following and following.run_after <= now and (schedule.is_continuous or not schedule.spec.catchup):
             latest = await schedule.after(self.last, now)
             if latest and latest != slot and latest.run_after <= now:

@@ -78,9 +78,11 @@ class Scheduling(Service):
         dag = self.dags.get(plan.dag_id)
         if dag is None:
             dag = self.dags[plan.dag_id] = DagRecord(leader, plan.dag_id)
-            if plan.schedule.paused_at_first and leader.options.schedules:
-                self.set_paused(plan.dag_id, True)
         before = dag.to_row()
+        if dag.is_new and leader.options.schedules and not leader.options.passive:
+            dag.is_new = False
+            if plan.schedule.paused_at_first:
+                self.set_paused(plan.dag_id, True)
         dag.adopt(source, version)
         if dag.to_row() != before:
             self.store_later(dag)
@@ -109,7 +111,7 @@ class Scheduling(Service):
 
     def set_paused(self, dag_id: str, paused: bool) -> None:
         dag = self.record(dag_id)
-        dag.paused = paused
+        dag.paused, dag.is_new = paused, False
         self.leader.machine.set_paused(dag_id, paused)
         self.store_later(dag)
         self.errands.ask(dag)

@@ -11,7 +11,8 @@ CREATE TABLE dags (
     last_end REAL,
     next_start REAL,
     next_end REAL,
-    next_run_after REAL
+    next_run_after REAL,
+    is_new INTEGER NOT NULL
 );
 
 CREATE TABLE assets (
