@@ -39,11 +39,26 @@ from downwind.runtime.waits import AskWatcher
 from downwind.runtime.watcher import Waiter, Watcher, WatchHost
 from downwind.schedules.asking import Slot, TimetableQuestion, answer_timetable
 from downwind.store import codec
-from downwind.store.protocol import Link, Store
+from downwind.store.filelock import FileLock
+from downwind.store.logs import SCHEMA as LOG_SCHEMA
+from downwind.store.migrations import latest_version, pending_scripts
+from downwind.store.protocol import (
+    Database,
+    Durability,
+    Link,
+    Query,
+    Row,
+    RowWrite,
+    Store,
+    Table,
+    Upsert,
+    Write,
+)
 
 __all__ = [
     "APPROVAL",
     "EXTERNAL",
+    "LOG_SCHEMA",
     "NOTSET",
     "RETURN_KEY",
     "SIGNAL",
@@ -57,10 +72,13 @@ __all__ = [
     "CountResponses",
     "DagFile",
     "DagSource",
+    "Database",
     "Deferred",
+    "Durability",
     "Executor",
     "ExternalTarget",
     "Failed",
+    "FileLock",
     "GetSignal",
     "GroupFactory",
     "Job",
@@ -77,6 +95,9 @@ __all__ = [
     "Outcome",
     "Params",
     "Parent",
+    "Query",
+    "Row",
+    "RowWrite",
     "RunInfo",
     "Runs",
     "Skipped",
@@ -86,17 +107,20 @@ __all__ = [
     "Store",
     "Succeeded",
     "Suspend",
+    "Table",
     "TaskDecorator",
     "TaskNamespace",
     "TaskSpec",
     "Timers",
     "TimetableQuestion",
     "Trigger",
+    "Upsert",
     "Wait",
     "Waiter",
     "Wake",
     "WatchHost",
     "Watcher",
+    "Write",
     "answer_timetable",
     "as_list",
     "caller_of",
@@ -114,7 +138,9 @@ __all__ = [
     "import_dag_file",
     "is_async_callable",
     "is_on_loop",
+    "latest_version",
     "parameters_of",
+    "pending_scripts",
     "run_job",
     "run_job_blocking",
     "settle",

@@ -1,5 +1,6 @@
-"""`downwind backup`, `restore` and `integrity`."""
+"""`downwind backup`, `restore`, `integrity` and `copy-store`."""
 
+import asyncio
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +8,8 @@ from typing import Annotated
 import typer
 
 from downwind.cli.common import DEFAULT_DB, AsJson, Db, print_json
-from downwind.store import care
+from downwind.store import care, copying
+from downwind.store.opening import open_store
 
 
 def backup(
@@ -44,3 +46,18 @@ def integrity(db: Db = DEFAULT_DB, as_json: AsJson = False) -> None:
     else:
         print("\n".join([*problems, "Restore a backup."]) if problems else f"{db} is sound.")
     raise typer.Exit(bool(problems))
+
+
+def copy_store(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A SQLite store. Stop its engines first.")],
+    db: Db,
+    as_json: AsJson = False,
+) -> None:
+    """Copy a SQLite store, with its task logs, into the empty store at --db, such as one in PostgreSQL."""
+    rows = asyncio.run(copying.copy_store(file, open_store(db)))
+    if as_json:
+        print_json({"rows": rows}, sys.stdout)
+    else:
+        print(
+            f"Copied {sum(rows.values()):,} rows, of {rows['runs']:,} runs. Start no engine on {file} again."
+        )

@@ -17,7 +17,10 @@ from downwind.core.limits import Pool
 DagPath = Annotated[Path, typer.Argument(metavar="PATH", help="A DAG file, or a folder of them.")]
 DEFAULT_DB = "downwind.db"
 Db = Annotated[
-    str, typer.Option("--db", envvar="DOWNWIND_DB", metavar="FILE", help="Where the state is kept.")
+    str,
+    typer.Option(
+        "--db", envvar="DOWNWIND_DB", metavar="STORE", help="A SQLite file, or a postgresql:// URL."
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 Pools = Annotated[

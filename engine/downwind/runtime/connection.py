@@ -3,10 +3,8 @@
 import os
 from dataclasses import replace
 
-from downwind.core.errors import NotFound
 from downwind.runtime.engine import Engine
 from downwind.store.protocol import Store
-from downwind.store.sqlite import SQLiteStore
 
 
 def connect(store: str | os.PathLike[str] | Store) -> Engine:
@@ -16,8 +14,7 @@ def connect(store: str | os.PathLike[str] | Store) -> Engine:
     tries for the next engine to settle, and gives way as soon as one starts.
     """
     engine = Engine(store)
-    if isinstance(engine._store, SQLiteStore) and not engine._store.path.exists():
-        raise NotFound(f"There is no store {engine._store.path}. Check the path.")
+    engine._store.require_existing()
     return make_passive(engine)
 
 

@@ -26,14 +26,12 @@ from downwind.runtime.options import Options
 from downwind.runtime.seat import Seat
 from downwind.runtime.threads import Threads
 from downwind.store import care
-from downwind.store.protocol import Store
-from downwind.store.sqlite import Durability, SQLiteStore
+from downwind.store.opening import open_store
+from downwind.store.protocol import Durability, Store
 from downwind.telemetry.log import EventLog
 from downwind.telemetry.metrics import Metrics
 
 R = TypeVar("R")
-
-STORE_ENTRY_POINTS = "downwind.stores"
 
 
 class Engine(Calls):
@@ -42,7 +40,7 @@ class Engine(Calls):
     Any number of engines may open one store. One of them leads, and the rest pass their calls to it.
 
     Args:
-        store: A SQLite file, created if need be; a URL whose scheme a plugin serves; or a Store.
+        store: A SQLite file, created if need be; a URL such as `postgresql://...`; or a Store.
         dags: DAG objects, files or folders.
         schedules: With False, no run is created by a timetable or by an asset event.
         airflow_version: The version that Airflow files were written for, where they do not show it.
@@ -208,9 +206,7 @@ class Engine(Calls):
         return self._seat.leader if self._seat else None
 
     def _file(self) -> Path:
-        if not isinstance(self._store, SQLiteStore):
-            raise InvalidInput("This works on SQLite stores. For another database, use its own tools.")
-        return self._store.path
+        return care.as_file(self._store).path
 
     async def _in_thread(self, function: Callable[[], R]) -> R:
         with closing(Courtesy()) as courtesy, closing(Threads(courtesy)) as threads:
@@ -222,18 +218,3 @@ class Engine(Calls):
                 "The engine is not running. Use it inside `async with Engine(...) as engine:`."
             )
         return self._seat
-
-
-def open_store(store: str | os.PathLike[str] | Store, synchronous: Durability) -> Store:
-    if not isinstance(store, str | os.PathLike):
-        return store
-    scheme, is_url, _ = os.fspath(store).partition("://")
-    if not is_url:
-        return SQLiteStore(store, synchronous)
-    from importlib.metadata import entry_points
-
-    installed = entry_points(group=STORE_ENTRY_POINTS)
-    if scheme not in installed.names:
-        raise InvalidInput(f"No store is installed for {scheme}:// URLs. For SQLite, give a plain path.")
-    plugin: Store = installed[scheme].load()(store, synchronous)
-    return plugin

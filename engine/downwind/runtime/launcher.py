@@ -190,7 +190,8 @@ class Launcher(Service):
                 executor = self.executors[spec.executor]
                 if stand_ins := leader.options.stand_ins:
                     executor = stand_ins.get((run.info.dag_id, spec.task_id), executor)
-                outcome = await executor.run(job, source, attempt)
+                if leader.still_leads():
+                    outcome = await executor.run(job, source, attempt)
         except BaseException as error:
             outcome = failure_of(error)
         outcome = attempt.finish(outcome)
@@ -226,7 +227,7 @@ class Launcher(Service):
             async with self._callback_turns, asyncio.timeout(CALLBACK_TIMEOUT_SECONDS):
                 if run.info.run_type == ASSET_TRIGGERED:
                     job.events = await leader.scheduling.assets.events_of(run)
-                if not attempt.stopping:
+                if not attempt.stopping and leader.still_leads():
                     source = leader.catalog.source(run.info.dag_id)
                     outcome = await self.executors[source.plan.callback_executor].run(job, source, attempt)
         except BaseException as error:

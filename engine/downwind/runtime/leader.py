@@ -131,6 +131,13 @@ class Leader:
         self._stop_asked.set()
         self._recovering.cancel()
 
+    def still_leads(self) -> bool:
+        """A process that thaws goes on with what it was doing before it hears of the lead that it lost."""
+        if self.store.leads():
+            return True
+        self._abandon()
+        return False
+
     def is_being_torn_down(self) -> bool:
         """Whether the loop is cancelling all of its tasks, as `asyncio.run` does on its way out."""
         return bool(self._main and self._main.cancelling())
@@ -144,8 +151,7 @@ class Leader:
 
     async def apply(self, command: Command[R]) -> R:
         """`execute`, for a caller that adds to the same commit and then waits for it."""
-        if self.stopped:
-            raise EngineStopped(*self.stopped.args)
+        self._check_running()
         if command.changes_state and self.writer.failure:
             raise StoreError(f"{self.writer.failure} Nothing was changed.")
         try:
@@ -154,8 +160,7 @@ class Leader:
                 await self.writer.next_commit()  # which brings the counts up to date
             return await command.apply(self)
         except StoreError:
-            if self.stopped:  # the store was closed under it
-                raise EngineStopped(*self.stopped.args) from None
+            self._check_running()  # the store may have been closed under it
             raise
 
     def write(self, write: Write) -> None:
@@ -231,6 +236,11 @@ class Leader:
         self._refuse_commands()
         self.launcher.cut_drain_short()
         self.ask_to_stop()
+
+    def _check_running(self) -> None:
+        self.still_leads()
+        if self.stopped:
+            raise EngineStopped(*self.stopped.args) from None
 
     def _refuse_commands(self) -> None:
         self.stopped = EngineStopped("The engine has stopped. Use it inside `async with Engine(...)`.")

@@ -145,6 +145,7 @@ class Seat:
             self.stopped = EngineStopped(why)
             self._outbox.recall()
             self._set_ready()
+            await self._store.close()
 
     async def _take_a_turn(self, *, may_lead: bool) -> bool:
         """Lead or follow for as long as that lasts. Returns whether to leave the lead to another engine."""

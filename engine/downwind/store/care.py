@@ -10,10 +10,12 @@ from tempfile import TemporaryDirectory
 
 from msgspec import MsgspecError
 
-from downwind.core.errors import Conflict, InvalidInput, NotFound, StoreError
+from downwind.core.errors import Conflict, InvalidInput, StoreError
 from downwind.core.states import RunState, TaskState
 from downwind.store import rows
 from downwind.store.deletion import TABLES_OF_A_RUN
+from downwind.store.opening import open_store
+from downwind.store.protocol import Store
 from downwind.store.sqlite import APPLICATION_ID, SQLiteStore, explain
 
 StorePath = str | os.PathLike[str]
@@ -40,7 +42,7 @@ _RULES = {
 
 def backup(store: StorePath, to: StorePath) -> Path:
     """Copy a store as of one commit to a new file, and its task logs to that name plus `.logs`."""
-    source, target = _existing(store), SQLiteStore(to)
+    source, target = existing_store(store), as_file(to)
     if taken := [path for path in _files(target) if path.exists()]:
         raise Conflict(f"{taken[0]} exists already. Give the backup a new name, or remove that first.")
     with _explained(f"back up {source.path} to {target.path}"), _copy_beside(source, target) as copies:
@@ -50,7 +52,7 @@ def backup(store: StorePath, to: StorePath) -> Path:
 
 def restore(backup: StorePath, to: StorePath) -> Path | None:
     """Put a backup in a stopped store's place. What was there is kept, under the name that is returned."""
-    source, target = _existing(backup), SQLiteStore(to)
+    source, target = existing_store(backup), as_file(to)
     if source.path == target.path or target.path.is_dir():
         raise InvalidInput(f"Cannot restore onto {target.path}. Name the store's own file.")
     if problems := check_integrity(source.path):
@@ -68,11 +70,11 @@ def restore(backup: StorePath, to: StorePath) -> Path | None:
 
 def check_integrity(store: StorePath) -> list[str]:
     """What is wrong with a store's files and with what they hold. Empty if nothing is."""
-    source = _existing(store)
+    source = existing_store(store)
     problems = []
     for path in filter(Path.exists, (source.path, source.logs_path)):
         try:
-            with closing(_read_only(path)) as connection:
+            with closing(read_only(path)) as connection:
                 connection.execute("BEGIN")
                 found = [text for (text,) in connection.execute(f"PRAGMA integrity_check({_SHOWN})")]
                 if found == ["ok"]:
@@ -108,16 +110,22 @@ def _is_store(connection: sqlite3.Connection) -> bool:
     return bool(connection.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID)
 
 
-def _existing(path: StorePath) -> SQLiteStore:
-    if "://" in os.fspath(path):
-        raise InvalidInput("This works on SQLite stores. For another database, use its own tools.")
-    store = SQLiteStore(path)
-    if not store.path.is_file():
-        raise NotFound(f"There is no store {store.path}. Check the path.")
+def as_file(place: StorePath | Store) -> SQLiteStore:
+    store = open_store(place)
+    if not isinstance(store, SQLiteStore):
+        raise InvalidInput(
+            "This works only on a SQLite file. For PostgreSQL, use pg_dump, pg_restore and pg_amcheck."
+        )
     return store
 
 
-def _read_only(path: Path) -> sqlite3.Connection:
+def existing_store(path: StorePath) -> SQLiteStore:
+    store = as_file(path)
+    store.require_existing()
+    return store
+
+
+def read_only(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.as_uri()}?mode=ro", isolation_level=None, uri=True)
 
 
@@ -134,7 +142,7 @@ def _copy_beside(source: SQLiteStore, target: SQLiteStore) -> Iterator[SQLiteSto
         copies = SQLiteStore(Path(folder, "copy"))
         for original, copy in ((source.path, copies.path), (source.logs_path, copies.logs_path)):
             if original.exists():
-                with closing(_read_only(original)) as connection:
+                with closing(read_only(original)) as connection:
                     if original == source.path and not _is_store(connection):
                         raise StoreError(f"{original} is not a downwind store.")
                     connection.execute("VACUUM INTO ?", (str(copy),))

@@ -46,10 +46,10 @@ class Append(RowWrite):
     """Add a chunk to each of some logs. A row's `stop` is counted from the present end of its log."""
 
     @staticmethod
-    def sql(table: Table, values: str) -> str:
+    def sql(table: Table, rows: str) -> str:
         return (
             f"INSERT INTO task_logs SELECT {', '.join(_GIVEN)}, {_LENGTH} + given.column6, given.column7 "
-            f"FROM (VALUES {values}) AS given"
+            f"FROM ({rows}) AS given"
         )
 
 
@@ -57,10 +57,10 @@ class Trim(RowWrite):
     """Cut the middle out of those logs that are over the cap."""
 
     @staticmethod
-    def sql(table: Table, values: str) -> str:
+    def sql(table: Table, rows: str) -> str:
         key = ", ".join(CHUNKS.key)
         return (
-            f"DELETE FROM task_logs WHERE ({key}) IN (SELECT {key} FROM (VALUES {values}) AS given "
+            f"DELETE FROM task_logs WHERE ({key}) IN (SELECT {key} FROM ({rows}) AS given "
             f"CROSS JOIN task_logs AS middle WHERE {_is_given('middle')} "
             f"AND middle.stop > {HEAD_CHARS} AND middle.stop <= {_LENGTH} - {TAIL_CHARS})"
         )

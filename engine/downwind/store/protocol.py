@@ -1,12 +1,13 @@
 """What the engine needs from a database. SQL is portable, with `?` for parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
 Row = tuple[Any, ...]
+Durability = Literal["FULL", "NORMAL"]
 
 
 class Table(Struct, frozen=True):
@@ -37,8 +38,8 @@ class RowWrite(Struct):
     rows: Sequence[Row]
 
     @staticmethod
-    def sql(table: Table, values: str) -> str:
-        """The statement for a list of rows such as `(?,?),(?,?)`."""
+    def sql(table: Table, rows: str) -> str:
+        """The statement, given a query for the rows. Its columns are `column1`, `column2` and so on."""
         raise NotImplementedError
 
 
@@ -46,38 +47,38 @@ class Insert(RowWrite):
     """Add rows, passing over those that exist."""
 
     @staticmethod
-    def sql(table: Table, values: str) -> str:
-        return f"INSERT INTO {table.name} ({', '.join(table.columns)}) VALUES {values} ON CONFLICT DO NOTHING"
+    def sql(table: Table, rows: str) -> str:
+        return f"INSERT INTO {table.name} ({', '.join(table.columns)}) {rows} ON CONFLICT DO NOTHING"
 
 
 class Upsert(RowWrite):
     """Add or replace rows. No key may come twice."""
 
     @staticmethod
-    def sql(table: Table, values: str) -> str:
+    def sql(table: Table, rows: str) -> str:
         updates = ", ".join(f"{column} = excluded.{column}" for column in table.values)
         return (
-            f"INSERT INTO {table.name} ({', '.join(table.columns)}) VALUES {values} "
+            f"INSERT INTO {table.name} ({', '.join(table.columns)}) {rows} "
             f"ON CONFLICT ({', '.join(table.key)}) DO UPDATE SET {updates}"
         )
 
 
 class Update(RowWrite):
     @staticmethod
-    def sql(table: Table, values: str) -> str:
+    def sql(table: Table, rows: str) -> str:
         given = {column: f"given.column{number}" for number, column in enumerate(table.columns, 1)}
         updates = ", ".join(f"{column} = {given[column]}" for column in table.values)
         match = " AND ".join(f"{table.name}.{column} = {given[column]}" for column in table.key)
-        return f"UPDATE {table.name} SET {updates} FROM (VALUES {values}) AS given WHERE {match}"
+        return f"UPDATE {table.name} SET {updates} FROM ({rows}) AS given WHERE {match}"
 
 
 class Delete(RowWrite):
     """Remove the rows that have these values in the table's columns."""
 
     @staticmethod
-    def sql(table: Table, values: str) -> str:
+    def sql(table: Table, rows: str) -> str:
         # Without the SELECT, SQLite would scan the table.
-        given = f"SELECT * FROM (VALUES {values}) AS given"
+        given = f"SELECT * FROM ({rows}) AS given"
         return f"DELETE FROM {table.name} WHERE ({', '.join(table.columns)}) IN ({given})"
 
 
@@ -87,7 +88,7 @@ Write = RowWrite | Query
 class Database(Protocol):
     """A connection that is opened when it is first used, and closed with its Store."""
 
-    async def commit(self, writes: Sequence[Write]) -> None: ...
+    async def commit(self, writes: Iterable[Write]) -> None: ...
 
     async def read(self, *queries: Query) -> list[list[Row]]: ...
 
@@ -116,6 +117,9 @@ class Store(Protocol):
     def local_folder(self) -> Path:
         """Private, shared by the store's engines on this machine, and there once the store is open."""
 
+    def require_existing(self) -> None:
+        """Have a store that is not there raise `NotFound`, now or in `try_lead`, instead of being created."""
+
     async def try_lead(self) -> bool:
         """Become the one writer unless another engine is. `open` follows."""
 
@@ -123,7 +127,10 @@ class Store(Protocol):
         """Create or migrate the schema, and let followers connect. If it fails, it gives up the lead."""
 
     async def close(self) -> None:
-        """Give up the lead. The store may then lead or follow again."""
+        """Give up the lead, if it is held, and release everything. It may then lead or follow again."""
+
+    def leads(self) -> bool:
+        """Whether no other engine can have taken over yet. It is asked just before each task starts."""
 
     async def lost(self) -> None:
         """Return if the lead is lost while the store is open. From then on `commit` raises `LeadLost`."""
@@ -134,8 +141,11 @@ class Store(Protocol):
     async def connect(self) -> Link | None:
         """A link to the leader, or None if there is none just now. The store is not open."""
 
-    async def commit(self, writes: Sequence[Write]) -> None:
-        """Apply all of the writes in order, durably, or none. A failed batch is tried again as it is."""
+    async def commit(self, writes: Iterable[Write]) -> None:
+        """Apply all of the writes in order, durably, or none.
+
+        A failed batch is tried again as it is, and must not apply twice. `writes` can be iterated again.
+        """
 
     async def read(self, *queries: Query) -> list[list[Row]]:
         """The rows of each query, all from one committed state."""

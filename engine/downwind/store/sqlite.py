@@ -4,24 +4,23 @@ import asyncio
 import os
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import aiosqlite
 
-from downwind.core.errors import InvalidInput, StoreError
+from downwind.core.errors import InvalidInput, NotFound, StoreError
 from downwind.store import logs, sockets
 from downwind.store.filelock import FileLock
 from downwind.store.filesystems import refuse_network_file_system
 from downwind.store.migrations import latest_version, pending_scripts
-from downwind.store.protocol import Link, Query, Row, RowWrite, Table, Write
+from downwind.store.protocol import Durability, Link, Query, Row, RowWrite, Table, Write
 
 T = TypeVar("T")
-Durability = Literal["FULL", "NORMAL"]
 
 APPLICATION_ID = int.from_bytes(b"dwnd")
 _BUSY_SECONDS = 2.0
@@ -59,7 +58,7 @@ class _OnDemand:
         self._turn = asyncio.Lock()
         self.usable = False
 
-    async def commit(self, writes: Sequence[Write]) -> None:
+    async def commit(self, writes: Iterable[Write]) -> None:
         await self._run("write", partial(apply_writes, writes))
 
     async def read(self, *queries: Query) -> list[list[Row]]:
@@ -90,8 +89,6 @@ class _OnDemand:
 
 class SQLiteStore:
     def __init__(self, path: str | os.PathLike[str], synchronous: Durability = "FULL") -> None:
-        if synchronous not in ("FULL", "NORMAL"):
-            raise InvalidInput(f"synchronous must be 'FULL' or 'NORMAL', not {synchronous!r}.")
         if os.fspath(path) in ("", ":memory:"):
             raise InvalidInput("The store must be a file. For a throwaway one, use a temporary folder.")
         self.path = Path(path).expanduser().resolve()
@@ -108,6 +105,10 @@ class SQLiteStore:
         self._browser = _OnDemand(f"the store {self.path}", self._connect_reader)
         self.logs_path = self.path.with_name(f"{self.path.name}.logs")
         self.logs = _OnDemand(f"the log file {self.logs_path}", self._connect_logs)
+
+    def require_existing(self) -> None:
+        if not self.path.is_file():
+            raise NotFound(f"There is no store {self.path}. Check the path.")
 
     async def try_lead(self) -> bool:
         with self._explained("open"):
@@ -146,6 +147,9 @@ class SQLiteStore:
         self.lock.release()
         self._is_checked = False
 
+    def leads(self) -> bool:
+        return self._writer is not None
+
     async def lost(self) -> None:
         await asyncio.Event().wait()  # a file lock lasts as long as its process
 
@@ -158,7 +162,7 @@ class SQLiteStore:
         with self._explained("reach the engine that leads"):
             return await sockets.connect(self._socket_path)
 
-    async def commit(self, writes: Sequence[Write]) -> None:
+    async def commit(self, writes: Iterable[Write]) -> None:
         try:
             await self._opened(self._writer).run(partial(apply_writes, writes))
         except sqlite3.Error as error:
@@ -270,7 +274,7 @@ _FIXES = {
 }
 
 
-def apply_writes(writes: Sequence[Write], connection: sqlite3.Connection) -> None:
+def apply_writes(writes: Iterable[Write], connection: sqlite3.Connection) -> None:
     connection.execute("BEGIN IMMEDIATE")
     with connection:
         for write in writes:
@@ -289,7 +293,7 @@ def apply_writes(writes: Sequence[Write], connection: sqlite3.Connection) -> Non
 @lru_cache(maxsize=512)
 def _statement(kind: type[RowWrite], table: Table, count: int) -> str:
     row = f"({','.join('?' * len(table.columns))})"
-    return kind.sql(table, ",".join([row] * count))
+    return kind.sql(table, f"VALUES {','.join([row] * count)}")
 
 
 def _select(queries: Sequence[Query], connection: sqlite3.Connection) -> list[list[Row]]:

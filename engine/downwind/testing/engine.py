@@ -3,13 +3,13 @@
 import asyncio
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from downwind.authoring.dag import DAG
 from downwind.authoring.dates import to_seconds, to_timestamp
@@ -21,8 +21,9 @@ from downwind.runtime.engine import Engine
 from downwind.runtime.executors import Executor
 from downwind.runtime.leader import Leader
 from downwind.runtime.reports import RunReport
-from downwind.store.protocol import Query, Row, Write
-from downwind.store.sqlite import SQLiteStore
+from downwind.store.care import as_file
+from downwind.store.opening import open_store
+from downwind.store.protocol import Query, Row, Store, Write
 from downwind.testing.clock import VirtualClock
 from downwind.testing.sleeps import Sleeps
 from downwind.testing.stand_ins import StandIn
@@ -40,7 +41,7 @@ class VirtualEngine(Engine):
     Args:
         dags: DAG objects, files or folders.
         now: Where the clock starts.
-        store: A SQLite file. By default a temporary one, which lasts for the `async with` block.
+        store: A SQLite file or a URL. By default a temporary file, which lasts for the `async with` block.
         patience: For how many real seconds time waits for a task that is neither done nor asleep.
     """
 
@@ -56,8 +57,11 @@ class VirtualEngine(Engine):
         self.clock = VirtualClock(to_timestamp(now, "now"))
         self._cleanup = ExitStack()
         folder = store or self._cleanup.enter_context(TemporaryDirectory(prefix="downwind-"))
-        self._fragile = _FragileStore(store or Path(folder, "state.db"), options.pop("synchronous", "NORMAL"))
-        super().__init__(self._fragile, dags, clock=self.clock, **{"drain_seconds": 0, **options})
+        place = store or Path(folder, "state.db")
+        self._fragile = _FragileStore(open_store(place, options.pop("synchronous", "NORMAL")))
+        super().__init__(
+            cast(Store, self._fragile), dags, clock=self.clock, **{"drain_seconds": 0, **options}
+        )
         self._stand_ins: dict[tuple[str, str], Executor] = {}
         self._options = replace(self._options, stand_ins=self._stand_ins)
         self._patience = patience
@@ -136,6 +140,9 @@ class VirtualEngine(Engine):
         self._fragile.is_cut_off = True
         self._leading.launcher.cut_drain_short()
         await self._restart(down_for, dags)
+
+    def _file(self) -> Path:
+        return as_file(self._fragile.store).path
 
     @property
     def _leading(self) -> Leader:
@@ -216,27 +223,30 @@ def _seconds(span: Span) -> float:
         raise InvalidInput(f"Expected {error}, not {span!r}.") from None
 
 
-class _FragileStore(SQLiteStore):
-    """Tells when it is in use, and can lose its commits as a dying process does."""
+class _FragileStore:
+    """Wraps a Store, to tell when it is in use. It can lose its commits as a dying process does."""
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, store: Store) -> None:
+        self.store = store
         self.is_cut_off = False
         self.calls = 0
         self.idle = asyncio.Event()
 
-    async def commit(self, writes: Sequence[Write]) -> None:
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.store, name)
+
+    async def commit(self, writes: Iterable[Write]) -> None:
         if not self.is_cut_off:
             with self:
-                await super().commit(writes)
+                await self.store.commit(writes)
 
     async def read(self, *queries: Query) -> list[list[Row]]:
         with self:
-            return await super().read(*queries)
+            return await self.store.read(*queries)
 
     async def browse(self, *queries: Query) -> list[list[Row]]:
         with self:
-            return await super().browse(*queries)
+            return await self.store.browse(*queries)
 
     def __enter__(self) -> None:
         self.calls += 1
