@@ -49,7 +49,7 @@ class _MomentSensor(BaseSensorOperator):
 
     def wait_record(self, context: Context) -> Wait | PokeReturnValue:
         due = self.due_at(context)
-        return PokeReturnValue(True) if context.channel.now() >= due else Wait(until=due)
+        return PokeReturnValue(True) if context.channel.now() >= due else Wait(until=min(due, _NEVER))
 
     @property
     def pokes_on_loop(self) -> bool:

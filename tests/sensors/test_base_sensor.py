@@ -125,6 +125,23 @@ async def test_every_mode_treats_errors_and_timeouts_alike(virtual_engine, mode,
     assert states(await (await virtual_engine(dag)).run(dag)) == {"s": state, "after": after}
 
 
+@pytest.mark.parametrize(("mode", "seconds"), [("poke", 100), ("reschedule", 220)])
+async def test_execution_timeout_bounds_the_try_or_in_reschedule_mode_each_check(
+    virtual_engine, mode, seconds
+):
+    checks = []
+
+    async def check():
+        checks.append(1)
+        await asyncio.sleep(1000 * (len(checks) == 3))
+
+    with DAG("d") as dag:
+        PythonSensor(task_id="s", python_callable=check, mode=mode, execution_timeout=100, timeout=1e18)
+    report = await (await virtual_engine(dag)).run(dag)
+    assert "AirflowTaskTimeout" in report.tasks[0].error
+    assert report.ended - report.started == timedelta(seconds=seconds)
+
+
 async def test_backoff_doubles_up_to_max_wait_and_the_last_check_is_at_the_timeout(virtual_engine):
     times = []
     with DAG("d") as dag:

@@ -225,6 +225,18 @@ async def test_a_wait_survives_while_its_dag_has_no_code(virtual_engine):
     assert results(await engine.finish(run)) == {"t": "j1"}
 
 
+async def test_it_counts_toward_its_limit_when_its_code_arrives_late(virtual_engine):
+    dag = dag_of(Doubler(1, 60), max_active_tis_per_dag=1)
+    engine = await virtual_engine(dag)
+    await engine.trigger(dag)
+    await engine.restart(dags=[])
+    await engine.add_dags(dag)
+    second = await engine.trigger(dag)
+    await engine.settle()
+    assert states(await second.report()) == {"t": "scheduled"}
+    assert (await engine.finish(second)).state == "success"
+
+
 async def test_a_time_trigger_keeps_its_first_moment(virtual_engine):
     class Naps(Defers):
         async def execute(self, context):

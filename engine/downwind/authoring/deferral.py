@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Mapping
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from inspect import isawaitable
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 TRIGGER = "trigger"
 """The name of the watcher of custom triggers, and of the probe that runs one."""
+_LAST_DATE = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 _loaded: WeakValueDictionary[str, type["BaseTrigger"]] = WeakValueDictionary()
 
@@ -176,7 +177,8 @@ class TaskDeferred(Suspend):
         patience = context.operator.sensor_patience
         if patience and patience.seconds is not None:
             ends.append(context.job.first_started + patience.seconds)
-        return {"deadline": min(ends, default=None), "on_deadline": patience.then if patience else "retry"}
+        deadline = min((end for end in ends if end < _LAST_DATE), default=None)
+        return {"deadline": deadline, "on_deadline": patience.then if patience else "retry"}
 
 
 class AirflowRescheduleException(Suspend):

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec import json
+
 from downwind.core.outcomes import Wait
 
 
@@ -37,5 +39,6 @@ class Suspend(BaseException):
     """Gives up the task's slot until `wait` ends. Not an Exception, so that `except Exception` lets it by."""
 
     def __init__(self, wait: Wait, memo: Any = None) -> None:
+        json.encode(wait)  # one that cannot be stored must fail here, in its task, and not in the commit
         self.wait = wait
         self.memo = memo

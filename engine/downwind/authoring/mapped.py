@@ -106,7 +106,7 @@ class MappedOperator(BaseOperator):
         return task.copy_for(context)
 
 
-_PATIENCE = ("timeout", "soft_fail", "never_fail")
+_PATIENCE = ("timeout", "soft_fail", "never_fail", "mode")
 _GRAPH_ATTRIBUTES = (
     "task_group",
     "upstream_task_ids",

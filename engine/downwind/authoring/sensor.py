@@ -33,9 +33,18 @@ if TYPE_CHECKING:
     from downwind.authoring.context import Context
 
 _RESUME = "continue_sensing"
+_AS_GOOD_AS_NEVER = 1000 * 365 * 24 * 3600.0
+"""A later deadline might not fit in a datetime."""
+
+
+def _timeout(value: Any) -> float:
+    seconds = inf if value == inf else to_seconds(value)
+    return seconds if seconds < _AS_GOOD_AS_NEVER else inf
+
+
 _CHECKS: Mapping[str, Check] = {
     "poke_interval": to_seconds,
-    "timeout": optional(lambda value: inf if value == inf else to_seconds(value)),
+    "timeout": optional(_timeout),
     "mode": one_of(("poke", "reschedule", "deferrable")),
     "max_wait": optional(duration),
     "deferrable": optional(flag),
@@ -82,6 +91,7 @@ class BaseSensorOperator(BaseOperator):
     """
 
     timeout: float = 7 * 24 * 3600.0
+    mode = "poke"
     soft_fail = never_fail = deferrable = False
     looks_once_more: ClassVar[bool] = True
     """Whether `poke` gets a last word when a watcher has seen nothing by the timeout."""
@@ -109,7 +119,7 @@ class BaseSensorOperator(BaseOperator):
         valid = partial(checked, f"Task {self.task_id!r}", checks=_CHECKS)
         self.poke_interval: float = valid("poke_interval", poke_interval)
         self.timeout = type(self).timeout if timeout is None else valid("timeout", timeout)
-        self.mode: str = valid("mode", mode)
+        self.mode = valid("mode", mode)
         self.soft_fail = valid("soft_fail", soft_fail)
         self.silent_fail: bool = valid("silent_fail", silent_fail)
         self.never_fail = valid("never_fail", never_fail)
@@ -189,7 +199,7 @@ class BaseSensorOperator(BaseOperator):
             seconds = to_seconds(self.timeout)
         except ValueError:  # infinite or, in a mapped task, not known yet
             seconds = None
-        return Patience(seconds, "skip" if self.skips_on_timeout else "fail")
+        return Patience(seconds, "skip" if self.skips_on_timeout else "fail", self.reschedule)
 
     def execute(self, context: "Context") -> Any:
         return _in_this_thread(self._sense(context, caller_of(self, BaseSensorOperator, context)))

@@ -63,6 +63,11 @@ class Dispatcher:
     def route(self, dag: DagState, plan: Plan) -> None:
         """Make `plan` the version whose pools, executors and limits the DAG's tasks use."""
         dag.routes = {spec.task_id: self._route(dag, plan, spec) for spec in plan.tasks}
+        if dag.runs and any(spec.max_active_per_dag or spec.max_active_per_run for spec in plan.tasks):
+            for run in dag.runs.values():  # they may have been restored before their code was loaded
+                for instance in run.every_instance():
+                    if instance.details.wait:
+                        self.reclaim(instance)
         per_run = [limit for run in dag.runs.values() if run.limits for limit in run.limits.values()]
         for limit in [*dag.limits.values(), *per_run]:
             for entries in limit.parked.values():

@@ -65,6 +65,8 @@ class Wake(Struct, frozen=True, omit_defaults=True, gc=False):
 
     event: str = ""
     timed_out: bool = False
+    resumed: float = 0.0
+    """When the check that followed began, if checks are timed."""
 
 
 Outcome = Succeeded | Skipped | Failed | Deferred

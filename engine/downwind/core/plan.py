@@ -49,6 +49,8 @@ class Patience(Struct, frozen=True):
 
     seconds: float | None
     then: Literal["fail", "skip"]
+    times_each_check: bool = False
+    """Its execution timeout bounds each check rather than the whole try, as in Airflow's reschedule mode."""
 
 
 class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):

@@ -4,6 +4,8 @@ from itertools import count
 from math import inf
 from zlib import crc32
 
+from msgspec.structs import replace
+
 from downwind.core.dispatch import Dispatcher
 from downwind.core.flow import Flow, is_spared
 from downwind.core.journal import Journal
@@ -51,6 +53,8 @@ class Tries:
                 journal.amend(instance, error="", retry_at=0.0)
             instance.try_number += 1
             instance.started, instance.ended = journal.now, 0.0
+        elif _times_each_check(instance):
+            journal.amend(instance, wake=replace(details.wake, resumed=journal.now))
         instance.holds += 1
         instance.run.bodies += 1
         journal.move(instance, RUNNING)
@@ -222,9 +226,7 @@ class Tries:
 
     def set_timer(self, instance: Instance, *times: float | None) -> None:
         """Set its one timer for the earliest of `times` and its execution timeout."""
-        timeout = instance.node.spec.execution_timeout
-        timed_out = None if timeout is None else instance.started + timeout
-        due = min((time for time in (*times, timed_out) if time is not None), default=None)
+        due = min((time for time in (*times, _times_out_at(instance)) if time is not None), default=None)
         if due is not None:
             self.timers.set(instance, due)
 
@@ -233,7 +235,7 @@ class Tries:
         timeout = instance.node.spec.execution_timeout
         if instance.state is UP_FOR_RETRY:
             self._flow.schedule(instance)
-        elif timeout is not None and now >= instance.started + timeout:
+        elif now >= (_times_out_at(instance) or inf):
             error = f"AirflowTaskTimeout: the try ran past its execution_timeout of {timeout:g} s"
             self.conclude(instance, Failed(error, cause="timeout"))
         elif instance.state is RUNNING:
@@ -331,6 +333,18 @@ class Tries:
         journal.move(instance, UP_FOR_RETRY)
         self.timers.set(instance, retry_at)
         self.call_back(run, instance, "retry", summary, failure.exception)
+
+
+def _times_each_check(instance: Instance) -> bool:
+    spec = instance.node.spec
+    return bool(spec.patience and spec.patience.times_each_check and spec.execution_timeout is not None)
+
+
+def _times_out_at(instance: Instance) -> float | None:
+    timeout, wake = instance.node.spec.execution_timeout, instance.details.wake
+    if timeout is None or (instance.state is not RUNNING and _times_each_check(instance)):
+        return None
+    return max(instance.started, wake.resumed if wake else 0.0) + timeout
 
 
 def _deadline(instance: Instance) -> float | None:
