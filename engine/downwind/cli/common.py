@@ -11,6 +11,7 @@ from typing import Annotated, Any, TextIO
 import typer
 
 from downwind.authoring.scope import running
+from downwind.cli.terminal import inert
 from downwind.core.errors import InvalidInput
 from downwind.core.limits import Pool
 
@@ -50,7 +51,7 @@ class _LiveStderr:
     """Follows `sys.stderr` when a progress display stands in for it."""
 
     def write(self, text: str) -> int:
-        return sys.stderr.write(text)
+        return sys.stderr.write(inert(text))  # events quote tasks' errors
 
     def flush(self) -> None:
         sys.stderr.flush()

@@ -15,8 +15,10 @@ from downwind.cli.session import (
     LatestRunId,
     Limit,
     Offset,
+    Yes,
     ask,
     choose_run,
+    confirm,
     operate,
     remind_if_stopped,
     require_engine,
@@ -172,6 +174,20 @@ def pause(dag_id: DagId, db: Db = DEFAULT_DB, as_json: AsJson = False) -> None:
 def unpause(dag_id: DagId, db: Db = DEFAULT_DB, as_json: AsJson = False) -> None:
     """Let a DAG go on."""
     _set_paused(db, dag_id, False, as_json)
+
+
+@app.command()
+def delete(dag_id: DagId, yes: Yes = False, db: Db = DEFAULT_DB, as_json: AsJson = False) -> None:
+    """Delete a DAG's history: its runs, their results and their logs."""
+
+    async def work(client: Calls) -> None:
+        if not yes:
+            count = (await client.list_runs(dag_id, limit=0)).total
+            await confirm(f"Delete the {count:,} runs of {dag_id} for good?")
+        count = await client.delete_dag(dag_id)
+        output.answer({"dag_id": dag_id, "deleted_runs": count}, as_json, f"Deleted the history of {dag_id}.")
+
+    operate(db, work)
 
 
 def _set_paused(db: str, dag_id: str, paused: bool, as_json: bool) -> None:

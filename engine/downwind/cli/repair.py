@@ -1,0 +1,141 @@
+"""`downwind tasks clear` and `downwind tasks mark`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from downwind.cli import output
+from downwind.cli.common import DEFAULT_DB, AsJson, Db
+from downwind.cli.runs import Since, Until, dated
+from downwind.cli.session import (
+    DagId,
+    LatestRunId,
+    TaskId,
+    Yes,
+    choose_run,
+    complete_task_id,
+    confirm,
+    operate,
+    remind_if_stopped,
+)
+from downwind.core.errors import InvalidInput, NotFound
+from downwind.runtime.calls import Calls
+from downwind.runtime.client import RunHandle
+from downwind.runtime.commands import InstanceId
+from downwind.runtime.queries.paging import MAX_PAGE
+from downwind.runtime.queries.runs import ListRuns
+
+MapIndexes = Annotated[
+    list[int] | None, typer.Option("--map-index", "-i", help="Only this index of mapped tasks. Repeatable.")
+]
+_NAMED = 20
+
+
+class FinalState(StrEnum):
+    SUCCESS = "success"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+
+
+def clear(
+    dag_id: DagId,
+    task_id: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[TASK_ID]", help="A task or a group; by default all.", autocompletion=complete_task_id
+        ),
+    ] = None,
+    run_id: LatestRunId = None,
+    run_option: Annotated[
+        str | None, typer.Option("--run-id", "-r", help="The run, if no task is named.")
+    ] = None,
+    since: Since = None,
+    until: Until = None,
+    downstream: Annotated[
+        bool, typer.Option("--downstream/--no-downstream", "-d", help="With everything after it.")
+    ] = True,
+    upstream: Annotated[bool, typer.Option("--upstream", "-u", help="With everything before it.")] = False,
+    only_failed: Annotated[bool, typer.Option("--only-failed", "-f", help="Leave the others alone.")] = False,
+    map_indexes: MapIndexes = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be cleared.")] = False,
+    yes: Yes = False,
+    db: Db = DEFAULT_DB,
+    as_json: AsJson = False,
+) -> None:
+    """Run tasks again, in one run or in those of a range of dates. What is not cleared is not repeated."""
+    if sum(map(bool, (run_id, run_option, since or until))) > 1:
+        raise InvalidInput("Choose the runs in one way: by RUN_ID, by --run-id or by dates.")
+
+    async def clear_all(runs: list[RunHandle], dry_run: bool) -> dict[str, list[InstanceId]]:
+        return {
+            run.run_id: await run.clear(
+                task_id,
+                downstream=downstream,
+                upstream=upstream,
+                only_failed=only_failed,
+                map_indexes=map_indexes or None,
+                dry_run=dry_run,
+            )
+            for run in runs
+        }
+
+    async def work(client: Calls) -> None:
+        if since or until:
+            runs = await _runs_between(client, dag_id, since, until)
+        else:
+            runs = [await choose_run(client, dag_id, run_id or run_option)]
+        if not dry_run and not yes and (len(runs) > 1 or not (task_id or only_failed)):
+            count = sum(map(len, (await clear_all(runs, dry_run=True)).values()))
+            await confirm(f"Clear {count:,} task instances in {len(runs):,} run{'s' * (len(runs) > 1)}?")
+        _report("Would clear" if dry_run else "Cleared", await clear_all(runs, dry_run), as_json)
+        if not dry_run:
+            await remind_if_stopped(client)
+
+    operate(db, work)
+
+
+def mark(
+    dag_id: DagId,
+    task_id: TaskId,
+    run_id: LatestRunId = None,
+    *,
+    state: Annotated[FinalState, typer.Option(help="The state to give it.")],
+    map_indexes: MapIndexes = None,
+    db: Db = DEFAULT_DB,
+    as_json: AsJson = False,
+) -> None:
+    """Set a task or a group to a final state, stopping it if it runs. What follows is judged again."""
+
+    async def work(client: Calls) -> None:
+        run = await choose_run(client, dag_id, run_id)
+        marked = await run.mark(task_id, state.value, map_indexes=map_indexes or None)
+        _report(f"Marked {state}", {run.run_id: marked}, as_json)
+        await remind_if_stopped(client)
+
+    operate(db, work)
+
+
+async def _runs_between(client: Calls, dag_id: str, since: str | None, until: str | None) -> list[RunHandle]:
+    listing = dated(ListRuns(dag_id, order_by="logical_date", limit=MAX_PAGE), since, until)
+    runs: list[RunHandle] = []
+    while page := (await client.call(listing)).items:
+        runs += [await client.get_run(dag_id, run.run_id) for run in page]
+        listing.offset += len(page)
+    if not runs:
+        raise NotFound(f"DAG {dag_id!r} has no run with a logical date in that range.")
+    return runs
+
+
+def _report(done: str, by_run: dict[str, list[InstanceId]], as_json: bool) -> None:
+    lines = []
+    for run_id, chosen in by_run.items():
+        names = ", ".join(output.instance_name(*instance) for instance in chosen[:_NAMED]) or "nothing"
+        more = f" and {len(chosen) - _NAMED:,} more" if len(chosen) > _NAMED else ""
+        lines.append(f"{done} in run {run_id}: {names}{more}.")
+    listed = [
+        {"run_id": run_id, "task_id": task_id, "map_index": map_index}
+        for run_id, chosen in by_run.items()
+        for task_id, map_index in chosen
+    ]
+    output.answer(listed, as_json, "\n".join(lines))
