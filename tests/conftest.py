@@ -1,13 +1,23 @@
+import os
+import secrets
 from contextlib import AsyncExitStack
 
 import pytest
 from hypothesis import settings
 
 from downwind import Engine
+from downwind.store.opening import open_store
 from postgres_server import PostgresServer, find_program
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+ON_POSTGRES = bool(os.environ.get("DOWNWIND_TEST_POSTGRES"))
+"""Set it to run every test that takes `db` or a VirtualEngine on PostgreSQL instead of SQLite."""
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sqlite: its `db` is a SQLite file, even with DOWNWIND_TEST_POSTGRES")
 
 
 @pytest.fixture(scope="session")
@@ -19,6 +29,13 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def new_postgres_store(postgres):
+    """Gives URLs of new stores. They are schemas of one database, which are quicker to make than databases."""
+    url = postgres.new_database()
+    return lambda: f"{url}?schema=test_{secrets.token_hex(6)}"
+
+
 @pytest.fixture
 def postgres_url(postgres):
     """An empty database."""
@@ -28,8 +45,19 @@ def postgres_url(postgres):
 
 
 @pytest.fixture
-def db(tmp_path):
+def db(tmp_path, request):
+    if ON_POSTGRES and not request.node.get_closest_marker("sqlite"):
+        return request.getfixturevalue("new_postgres_store")()
     return tmp_path / "state.db"
+
+
+@pytest.fixture(autouse=ON_POSTGRES)
+def virtual_engines_on_postgres(new_postgres_store, monkeypatch):
+    def open_virtual_store(place, synchronous):
+        is_throwaway = os.path.basename(os.path.dirname(place)).startswith("downwind-")
+        return open_store(new_postgres_store() if is_throwaway else place, synchronous)
+
+    monkeypatch.setattr("downwind.testing.engine.open_store", open_virtual_store)
 
 
 @pytest.fixture

@@ -134,6 +134,7 @@ class LosesTheLead(SQLiteStore):
 
 @pytest.mark.parametrize("when", ["before", "after"])
 @pytest.mark.parametrize("heir", ["the follower", "the same engine"])
+@pytest.mark.sqlite
 async def test_a_command_whose_reply_is_lost_is_applied_once(db, start, when, heir):
     store, calls = LosesTheLead(db), Counter()
     async with Engine(store, doubler(calls=calls)) as first:
@@ -154,6 +155,7 @@ async def test_a_command_whose_reply_is_lost_is_applied_once(db, start, when, he
         assert await stored(leader, "SELECT count(*) FROM runs") == [(20,)]
 
 
+@pytest.mark.sqlite
 async def test_a_leader_that_loses_the_lead_stops_its_tasks_and_follows(db, start):
     lost, gate, store = asyncio.Event(), asyncio.Event(), SQLiteStore(db)
     store.lost = lost.wait

@@ -183,11 +183,13 @@ async def test_each_try_has_its_own_log_which_ends_with_its_failure(start):
         await run.log("work", try_number=3)
 
 
+@pytest.mark.sqlite
 async def test_a_silent_task_leaves_no_log_file(start, db):
     await finished(start, one_task(lambda: None), capture_output=True)
     assert not list(db.parent.glob("*.logs*"))
 
 
+@pytest.mark.sqlite
 async def test_logs_are_private_and_outlive_the_engine_but_not_the_store(db):
     with DAG("shell") as dag:
         BashOperator(task_id="work", bash_command="echo {{ params.word }}; echo err >&2")
@@ -269,6 +271,7 @@ def test_a_secret_never_survives_masking(secret, around):
     assert secret.strip() not in secrets.mask(around + secret + around)
 
 
+@pytest.mark.sqlite
 async def test_a_broken_log_file_harms_no_task(start, db):
     db.with_name("state.db.logs").write_text("not a database, and long enough to be seen as none" * 10)
     engine = await start(one_task(lambda: print("lost")), capture_output=True)

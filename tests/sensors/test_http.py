@@ -102,6 +102,7 @@ async def test_equal_polls_are_made_once_and_commit_nothing(server, virtual_engi
     assert [run.run_id for run in runs if (await run.report()).state == "success"] == ["7"]
 
 
+@pytest.mark.sqlite
 async def test_credentials_keep_polls_apart_and_stay_out_of_the_store(server, virtual_engine, db):
     with DAG("d") as dag:
         for name in "ab":

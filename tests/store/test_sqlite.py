@@ -9,6 +9,8 @@ from downwind import DAG, Engine, StoreError, task
 from downwind.store import migrations
 from support import until
 
+pytestmark = pytest.mark.sqlite
+
 with DAG("dag") as dag:
 
     @task
