@@ -41,6 +41,13 @@ from downwind.authoring.python import (
     PythonOperator,
     ShortCircuitOperator,
 )
+from downwind.authoring.retry_policy import (
+    ExceptionRetryPolicy,
+    RetryAction,
+    RetryDecision,
+    RetryPolicy,
+    RetryRule,
+)
 from downwind.authoring.scope import get_current_context
 from downwind.authoring.sensor import BaseSensorOperator, PokeReturnValue
 from downwind.authoring.settings import Connection, Variable
@@ -137,6 +144,7 @@ __all__ = [
     "Engine",
     "EngineStopped",
     "EventsTimetable",
+    "ExceptionRetryPolicy",
     "Explanation",
     "Health",
     "InvalidInput",
@@ -153,6 +161,10 @@ __all__ = [
     "Pool",
     "PythonOperator",
     "Retention",
+    "RetryAction",
+    "RetryDecision",
+    "RetryPolicy",
+    "RetryRule",
     "RunHandle",
     "RunReport",
     "RunState",

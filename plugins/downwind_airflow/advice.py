@@ -13,8 +13,11 @@ _FAMILIES = ("apache", "atlassian", "cncf", "common", "dbt", "microsoft")
 _INSTEAD = {
     r"www|api_fastapi|api_connexion|auth|security|providers\.fab": "downwind has a web UI and API of its own",
     r"executors": "choose an executor with executor= on the task",
-    r"secrets": "set AIRFLOW_VAR_* and AIRFLOW_CONN_*, or use `downwind import-airflow`",
+    r"secrets": "set AIRFLOW_VAR_* and AIRFLOW_CONN_*, or use `downwind connections import`",
     r"jobs|migrations|models|utils\.(db|sqlalchemy)": "read runs with DagRun.find or xcom_pull",
+    r"providers\.standard\.operators\.hitl": "of the operators that ask a person, it has ApprovalOperator",
+    r"sdk.*NEVER_EXPIRE": "keep what must outlast a try in a Variable",
+    r"listeners": "use callbacks",
     r"cli": "use the `downwind` command",
 }
 
@@ -65,7 +68,8 @@ def _for_module(module: str) -> str:
     from difflib import get_close_matches
 
     close = get_close_matches(module, modules.served_modules(), n=1, cutoff=0.9)
-    return f"Did you mean {close[0]}?" if close and not _instead(module) else _unsupported(module)
+    is_slip = close and not module.startswith(f"{close[0]}.") and not _instead(module)
+    return f"Did you mean {close[0]}?" if is_slip else _unsupported(module)
 
 
 def _for_name(module: str, name: str) -> str:

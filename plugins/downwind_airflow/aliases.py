@@ -79,6 +79,15 @@ standard("operators", "BranchDayOfWeekOperator", "downwind_operators", "weekday"
 alias(".operators", "BaseBranchOperator BranchMixIn=SkipMixin", "sdk sdk.bases.branch")
 alias(".operators", "SkipMixin", "models models.skipmixin sdk sdk.bases.skipmixin")
 alias(".operators", "SkipMixin", "providers.standard.utils.skipmixin")
+standard("operators", "SubDagOperator SkippedStatePropagationOptions", ".subdag", "subdag", "subdag_operator")
+alias(".served.email", "EmailOperator", "operators operators.email operators.email_operator")
+alias(".served.email", "send_email send_email_smtp=send_email", "utils.email")
+alias(".served.helpers", "is_venv_installed", "operators.python")
+alias(".served.triggering", "trigger_dag", "api.common.trigger_dag api.common.experimental.trigger_dag")
+alias(".sensors", "ApprovalOperator", "providers.standard.operators.hitl")
+alias("downwind", "RetryPolicy ExceptionRetryPolicy RetryRule RetryAction RetryDecision", "sdk")
+alias(".served.helpers", "PriorityWeightStrategy", "task.priority_strategy")
+alias(".served.storage", "ObjectStoragePath", "io.path sdk sdk.io sdk.io.path")
 
 # Sensors and triggers
 _SENSOR_BASES = "sensors sensors.base sensors.base_sensor_operator operators.sensors sdk sdk.bases.sensor"
@@ -110,6 +119,9 @@ alias("downwind_sensors", "DateTimeTrigger TimeDeltaTrigger", "triggers.temporal
 alias("downwind_sensors", "DateTimeTrigger TimeDeltaTrigger", "providers.standard.triggers.temporal")
 alias("downwind", "BaseTrigger BaseEventTrigger=BaseTrigger TriggerEvent", "triggers.base")
 alias("downwind", "TaskSuccessEvent TaskFailedEvent TaskSkippedEvent", "triggers.base")
+alias(".sensors", "WeekDay", "utils.weekday contrib.utils.weekday providers.standard.utils.weekday")
+alias(".sensors", "FileTrigger", "triggers.file providers.standard.triggers.file")
+alias(".sensors", "FileDeleteTrigger DirectoryFileDeleteTrigger", "providers.standard.triggers.file")
 
 # Schedules and assets
 _TIMETABLES = {
@@ -127,6 +139,9 @@ alias("downwind", "SyncCallback AsyncCallback", "sdk sdk.definitions.deadline sd
 alias("downwind", "AssetAlias AssetAll AssetAny", "sdk sdk.definitions.asset")
 alias("downwind", "DatasetAlias=AssetAlias DatasetAll=AssetAll DatasetAny=AssetAny", "datasets")
 alias(".served.assets", "Asset", ". sdk sdk.definitions.asset")
+alias(".served.assets", "AssetWatcher AssetAccessControl", "sdk sdk.definitions.asset")
+alias(".served.asset_dags", "asset", "sdk sdk.definitions.asset.decorators")
+alias(".served.partitions", "*", "sdk")
 alias(".served.assets", "Dataset", ". datasets models.dataset sdk.definitions.asset")
 alias(".served.assets", "Metadata", "datasets.metadata sdk sdk.definitions.asset.metadata")
 alias(".served.assets", "DatasetOrTimeSchedule", "timetables.datasets")
@@ -171,6 +186,10 @@ alias(".served.helpers", "get_parsing_context=ParsingContext", "utils.dag_parsin
 alias("tempfile", "TemporaryDirectory", "utils.file")
 alias("functools", "cache cached_property", "compat.functools")
 alias("typing", "Literal ParamSpec Protocol Self TypedDict TypeGuard runtime_checkable", "typing_compat")
+
+# Airflow 3 always brings this provider, so files use it without thinking of it as one.
+alias("airflow.sdk", "*", "providers.common.compat.sdk")
+alias(".served.exceptions", "*", "providers.common.compat.sdk")
 
 # Airflow's database, whose names can be imported but not used
 _TABLES = {

@@ -51,6 +51,11 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
         "smtp_ssl": False,
         "smtp_mail_from": "airflow@example.com",
     },
+    "kubernetes_executor": {
+        "namespace": "default",
+        "worker_container_repository": "",
+        "worker_container_tag": "",
+    },
     "logging": {"logging_level": "INFO", "remote_logging": False, "remote_base_log_folder": ""},
     "webserver": {"base_url": "http://localhost:8080", "web_server_port": 8080},
     "api": {"base_url": "http://localhost:8080"},

@@ -30,7 +30,8 @@ class DAG(downwind.DAG, LoggingMixin):
     argument_checks = DAG_CHECKS
     keeps_trailing_newline = False
     max_consecutive_failed_dag_runs = 0
-    parent_dag: "DAG | None" = None
+    parent_dag: downwind.DAG | None = None
+    _is_prepared = False
 
     def __init__(self, dag_id: str, description: str | None = None, schedule: Any = NOTSET, **options: Any):
         if schedule is not NOTSET:
@@ -54,6 +55,14 @@ class DAG(downwind.DAG, LoggingMixin):
             dates = {name: defaults[name] for name in ("start_date", "end_date") if name in defaults}
             options["default_args"] = defaults | {name: DAG_CHECKS[name](at) for name, at in dates.items()}
         super().__init__(dag_id, description=description, **options)
+        reading = active.reading
+        needs_start = (
+            reading.version == 2 and reading.decided and not reading.lenient and options.get("schedule")
+        )
+        if needs_start and not (self.start_date or "start_date" in self.default_args):
+            raise DagError(
+                f"DAG {dag_id!r} has a schedule, so Airflow 2 needs it to have a start_date. Add one."
+            )
 
     # Scheduling
 
@@ -73,7 +82,11 @@ class DAG(downwind.DAG, LoggingMixin):
             active.note(f"{owner} has an end_date before its start_date, so it is never scheduled.")
 
     def prepare(self) -> None:
+        if self._is_prepared:
+            return
+        self._is_prepared = True
         self.read_schedule()
+        self.schedule_refusal = getattr(self.timetable, "refusal", "")
         if not active.reading.decided and (doubt := self._what_the_version_decides()):
             self.schedule_refusal = (
                 f"Its file does not show whether it is for Airflow 2 or 3, which disagree on {doubt}. "

@@ -73,7 +73,8 @@ class _Module(ModuleType):
     def __getattr__(self, name: str) -> Any:
         module = self.__name__
         if name == "__all__":
-            return [name for name in names_in(module) if not name.startswith("_")]
+            inside = [path.rpartition(".")[2] for path in _packages if path.rpartition(".")[0] == module]
+            return [name for name in (*names_in(module), *inside) if not name.startswith("_")]
         if target := _table.get(module, {}).get(name) or self._in_wholes(name):
             value = getattr(_import(target[0]), target[1])
             if isinstance(value, type) and issubclass(value, BaseOperator):

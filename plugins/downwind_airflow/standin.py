@@ -24,12 +24,16 @@ def install(reading: Reading, file: DagFile) -> None:
     """Call it once, before the file is imported."""
     warm_up()
     from downwind_airflow import dag, operator
+    from downwind_airflow.config import conf
 
     active.file, active.reading = file, reading
     sys.path += [folder for folder in map(str, import_roots(file)) if folder not in sys.path]
     os.environ.setdefault("AIRFLOW_HOME", str(airflow_home(file)))
     # Airflow's own examples import their helpers through the package that they are shipped in.
     modules.serve([folder for folder in Path(file.path).parents if folder.name == "example_dags"])
+    for key in conf.getsection("smtp") or ():  # where the engine's mail looks for them
+        if (value := conf.given("smtp", key)) is not None:
+            os.environ.setdefault(f"AIRFLOW__SMTP__{key.upper()}", value)
     dag.apply_settings()
     operator.apply_settings()
 

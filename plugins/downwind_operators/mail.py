@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from downwind import Connection, InvalidInput, NotFound
 
@@ -11,7 +13,17 @@ _SETTING = "AIRFLOW__SMTP__SMTP_"
 _IMPLICIT_TLS_PORT = 465
 
 
-def send_mail(conn_id: str, *, to: str | Sequence[str], subject: str, text: str, sender: str | None) -> None:
+def send_mail(
+    conn_id: str,
+    *,
+    to: str | Sequence[str],
+    subject: str,
+    text: str,
+    sender: str | None,
+    subtype: str = "plain",
+    headers: Mapping[str, Any] | None = None,
+    files: Sequence[str] = (),
+) -> None:
     """It blocks. TLS is used if the server offers it, and a password is not sent without it."""
     import smtplib
     import ssl
@@ -22,10 +34,14 @@ def send_mail(conn_id: str, *, to: str | Sequence[str], subject: str, text: str,
     extra, host, port = server.extra_dejson, server.host or "", server.port or smtplib.SMTP_PORT
     message = EmailMessage()
     message["From"] = sender or extra.get("from_email") or "downwind@localhost"
-    message["To"] = ", ".join(re.split(r"\s*[,;]\s*", to.strip(" ,;")) if isinstance(to, str) else to)
+    for name, value in {"To": to, **(headers or {})}.items():
+        if value:
+            message[name] = _addresses(value) if name in ("To", "Cc", "Bcc") else str(value)
     message["Subject"] = " ".join(subject.split())
     message["Date"], message["Message-ID"] = formatdate(), make_msgid(domain="downwind")
-    message.set_content(text, cte="quoted-printable")
+    message.set_content(text, subtype=subtype, cte="quoted-printable")
+    for path in map(Path, files):
+        message.add_attachment(path.read_bytes(), "application", "octet-stream", filename=path.name)
 
     tls, timeout = ssl.create_default_context(cafile=extra.get("cafile")), float(extra.get("timeout", 30))
     is_plain = _is_true(extra.get("disable_tls"))
@@ -48,6 +64,10 @@ def send_mail(conn_id: str, *, to: str | Sequence[str], subject: str, text: str,
             smtp.login(server.login, server.password or "")
         if refused := smtp.send_message(message):
             raise smtplib.SMTPRecipientsRefused(refused)
+
+
+def _addresses(given: str | Sequence[str]) -> str:
+    return ", ".join(re.split(r"\s*[,;]\s*", given.strip(" ,;")) if isinstance(given, str) else given)
 
 
 def _server(conn_id: str) -> Connection:

@@ -89,7 +89,7 @@ class TriggerDagRunOperator(BaseOperator):
 
     async def execute(self, context: Context) -> None:
         running = get_current_context()  # a caller may have passed a plain dict
-        child = await running.channel.call(self._command(running))
+        child = await running.channel.call(self.start_command(running))
         if child is None:
             raise AirflowSkipException(f"DAG {self.trigger_dag_id!r} has that run already.")
         self.log.info("Triggered run %r of DAG %r", child.run_id, child.dag_id)
@@ -116,7 +116,7 @@ class TriggerDagRunOperator(BaseOperator):
     def push_xcoms(self, context: Context, run_id: str, logical_date: datetime | None) -> None:
         context["ti"].xcom_push("trigger_run_id", run_id)
 
-    def _command(self, context: Context) -> StartChild:
+    def start_command(self, context: Context) -> StartChild:
         job, dated_now = context.job, self.logical_date == _NOW
         date = None if dated_now or not self.logical_date else parse_moment(self.logical_date, "logical_date")
         retries_spent = job.try_number - 1 - (job.max_tries - context.operator.retries)

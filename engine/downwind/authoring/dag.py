@@ -160,7 +160,7 @@ class DAG(Scheduled):
         return Renderer(self)
 
     def prepare(self) -> None:
-        """Called each time just before it is compiled, when all of its tasks are there."""
+        """Called once all of its tasks are there, before it is compiled or run, and maybe again later."""
 
     def has_task(self, task_id: str) -> bool:
         return task_id in self.task_dict

@@ -9,6 +9,7 @@ from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
 
 from downwind.authoring.context import Context
+from downwind.authoring.dates import to_seconds
 from downwind.authoring.deferral import kill_hook, run_probe
 from downwind.authoring.exceptions import (
     AirflowFailException,
@@ -23,6 +24,7 @@ from downwind.authoring.operator import BaseOperator
 from downwind.authoring.options import as_list
 from downwind.authoring.python import is_async_callable
 from downwind.authoring.rendered import rendered_fields
+from downwind.authoring.retry_policy import RetryAction
 from downwind.authoring.scope import running
 from downwind.core.errors import InvalidInput, TaskError
 from downwind.core.jobs import RENDER, Channel, Job
@@ -101,7 +103,7 @@ async def run_job(
     except BaseException as error:  # even SystemExit or a stray CancelledError is only this try's failure
         if not isinstance(error, Exception | SystemExit):
             await _kill(context, blocking)
-        return _labelled(failure_of(error), context)
+        return _labelled(_judged(error, context), context)
 
 
 def failure_of(error: BaseException) -> Failed:
@@ -147,6 +149,22 @@ def _success(task: BaseOperator, context: Context, value: Any) -> Succeeded:
         for key, item in value.items():
             context["ti"].xcom_push(key, item)
     return Succeeded(result, codec.mappable_size(value), context.skips, events)
+
+
+def _judged(error: BaseException, context: Context) -> Failed:
+    """The failure, with what the task's retry policy says of it."""
+    failure, job = failure_of(error), context.job
+    task = getattr(context, "operator", None)
+    if task and task.retry_policy and isinstance(error, Exception) and not failure.final:
+        try:
+            decision = task.retry_policy.evaluate(error, job.try_number, job.max_tries, context)
+            failure.final = decision.action == RetryAction.FAIL
+            if decision.retry_delay is not None:
+                failure.retry_delay = to_seconds(decision.retry_delay)
+            task.log.info("The retry policy says %s. %s", decision.action, decision.reason or "")
+        except Exception:
+            task.log.exception("The retry policy of task %r failed", task.task_id)
+    return failure
 
 
 def _labelled(outcome: Succeeded | Skipped | Failed, context: Context) -> Outcome:

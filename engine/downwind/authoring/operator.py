@@ -14,6 +14,7 @@ from downwind.authoring.lazy import TaskOutput, outputs_in
 from downwind.authoring.options import TASK_CHECKS, Check, Hooks, TaskOptions, as_list, checked
 from downwind.authoring.output import task_logger
 from downwind.authoring.params import Params
+from downwind.authoring.retry_policy import RetryPolicy
 from downwind.authoring.scope import running, settle
 from downwind.authoring.setups import SetupBlock, open_blocks
 from downwind.authoring.wiring import Wirable
@@ -60,6 +61,7 @@ class BaseOperator(Wirable):
     retries = 0
     retry_delay = timedelta(minutes=5)
     retry_exponential_backoff: bool | float = False
+    retry_policy: RetryPolicy | None = None
     max_retry_delay: timedelta | None = None
     execution_timeout: timedelta | None = None
     on_interrupt: Literal["retry", "fail"] = "retry"

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from downwind.authoring.dates import to_seconds
+from downwind.authoring.retry_policy import RetryPolicy
 from downwind.core.errors import DagError, suggest
 from downwind.core.states import TriggerRule, WeightRule
 from downwind.schedules.assets import Asset
@@ -32,6 +33,7 @@ class TaskOptions(TypedDict, total=False):
     retries: int | None
     retry_delay: Duration
     retry_exponential_backoff: bool | float
+    retry_policy: RetryPolicy | None
     max_retry_delay: Duration | None
     execution_timeout: Duration | None
     on_interrupt: Literal["retry", "fail"]
@@ -159,6 +161,7 @@ TASK_CHECKS: dict[str, Check] = {
     "retries": lambda value: whole(0)(value or 0),
     "retry_delay": duration,
     "retry_exponential_backoff": _backoff,
+    "retry_policy": optional(of_type(RetryPolicy, "a RetryPolicy")),
     "max_retry_delay": optional(duration),
     "execution_timeout": optional(duration),
     "on_interrupt": one_of(("retry", "fail")),

@@ -3,7 +3,7 @@
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
-from downwind.authoring.wiring import Wirable
+from downwind.authoring.wiring import Wirable, cross_downstream
 from downwind.core.errors import DagError
 
 if TYPE_CHECKING:
@@ -29,12 +29,12 @@ class SetupBlock:
 
     def close(self) -> None:
         open_blocks.set(open_blocks.get()[:-1])
-        work = {task.task_id: task for task in self.tasks if not (task.is_setup or task.is_teardown)}
-        for task in work.values():
-            if work.keys().isdisjoint(task.upstream_task_ids):
-                task.set_upstream(self.setups)
-            if work.keys().isdisjoint(task.downstream_task_ids):
-                task.set_downstream(self.teardowns)
+        work = [task for task in self.tasks if not (task.is_setup or task.is_teardown)]
+        # As in Airflow, a task that is wired already, even to one outside the block, is left as it is.
+        firsts = [task for task in work if not task.upstream_task_ids] or work[:1]
+        lasts = [task for task in work if not task.downstream_task_ids] or work[-1:]
+        cross_downstream(self.setups, firsts)
+        cross_downstream(lasts, self.teardowns)
         for outer in open_blocks.get()[-1:]:
             for setup in self.setups:
                 setup.set_upstream([other for other in outer.setups if other is not setup])

@@ -8,16 +8,21 @@ from typing import Any
 import typer
 
 from downwind.cli.common import AsJson, DagPath, print_json, reserve_stdout
-from downwind.cli.files import AirflowVersionOption, loaded
+from downwind.cli.files import AirflowVersionOption, SettingsDb, loaded
 from downwind.core.plan import DEFAULT_POOL, Plan
 from downwind.core.schedule import ScheduleSpec
 from downwind.loading.library import FileReport
 
 
-def check(path: DagPath, airflow_version: AirflowVersionOption = None, as_json: AsJson = False) -> None:
-    """Load DAG files without running them, and report what is wrong."""
+def check(
+    path: DagPath,
+    airflow_version: AirflowVersionOption = None,
+    db: SettingsDb = None,
+    as_json: AsJson = False,
+) -> None:
+    """Load DAG files without running them, and report what is wrong and how to mend it."""
     out = reserve_stdout() if as_json else sys.stdout
-    plans, reports = asyncio.run(_load(path, airflow_version))
+    plans, reports = asyncio.run(_load(path, airflow_version, db))
     errors = [{"file": report.name, "error": error} for report in reports for error in report.errors]
     if as_json:
         dags = [_describe(plans[dag_id], report.name) for report in reports for dag_id in report.dag_ids]
@@ -32,8 +37,10 @@ def check(path: DagPath, airflow_version: AirflowVersionOption = None, as_json: 
     raise typer.Exit(1 if errors else 0)
 
 
-async def _load(path: Path, airflow_version: int | None) -> tuple[dict[str, Plan], list[FileReport]]:
-    async with loaded(path, airflow_version) as (sources, reports):
+async def _load(
+    path: Path, airflow_version: int | None, db: str | None
+) -> tuple[dict[str, Plan], list[FileReport]]:
+    async with loaded(path, airflow_version, db=db) as (sources, reports):
         return {dag_id: source.plan for dag_id, source in sources.items()}, reports
 
 

@@ -13,6 +13,8 @@ from downwind.loading.folder import DagFolder
 from downwind.loading.library import FileReport, Library
 from downwind.loading.protocol import AirflowVersion, LoaderOptions
 from downwind.loading.source import DagSource
+from downwind.runtime.connection import connect
+from downwind.runtime.settings import Kind, StoredSettings
 
 AirflowVersionOption = Annotated[
     int | None,
@@ -23,6 +25,11 @@ AirflowVersionOption = Annotated[
         metavar="2|3",
         help="The version that Airflow files were written for, where they do not show it.",
     ),
+]
+
+SettingsDb = Annotated[
+    str | None,
+    typer.Option("--db", metavar="FILE", help="A store whose variables and connections the files may read."),
 ]
 
 OneDag = Annotated[str | None, typer.Argument(metavar="[DAG_ID]", help="Needed if PATH has several DAGs.")]
@@ -36,10 +43,22 @@ def as_version(option: int | None) -> AirflowVersion | None:
 
 @asynccontextmanager
 async def loaded(
-    path: Path, airflow_version: int | None, wanted: str | None = None
+    path: Path, airflow_version: int | None, wanted: str | None = None, db: str | None = None
 ) -> AsyncIterator[tuple[dict[str, DagSource], list[FileReport]]]:
-    """The DAGs under a path, without an engine. Slow files are not waited for once `wanted` is there."""
-    async with aclosing(Library(LoaderOptions(as_version(airflow_version), from_environment))) as library:
+    """The DAGs under a path, without an engine. Slow files are not waited for once `wanted` is there.
+
+    Files may read the variables and connections that are stored in `db`.
+    """
+    stored: dict[Kind, dict[str, str]] = {}
+    if db:
+        async with connect(db) as client:
+            stored = await client.call(StoredSettings())
+
+    def setting(kind: Kind, name: str) -> str | None:
+        text = from_environment(kind, name)
+        return stored.get(kind, {}).get(name) if text is None else text
+
+    async with aclosing(Library(LoaderOptions(as_version(airflow_version), setting))) as library:
         await library.add(DagFolder(path))
         while library.is_loading and not (wanted and wanted in library.resolve({}, {})[0]):
             await library.settle(1.0)
@@ -49,8 +68,10 @@ async def loaded(
 def choose_dag(reports: list[FileReport], path: Path, dag_id: str | None) -> str:
     errors = "\n".join(error for report in reports for error in report.errors)
     dag_ids = [found for report in reports for found in report.dag_ids]
-    if dag_id is None and len(dag_ids) == 1 and not errors:
-        return dag_ids[0]
+    # The id of a sub-DAG is its parent's, a dot and more.
+    parent = min(dag_ids, key=len, default="")
+    if dag_id is None and parent and not errors and all(f"{id}.".startswith(f"{parent}.") for id in dag_ids):
+        return parent
     if dag_id is not None and dag_id in dag_ids and f"DAG {dag_id!r} is defined" not in errors:
         return dag_id
     if errors:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from downwind.authoring.settings import Connection
-from downwind.cli import output
+from downwind.cli import exports, output
 from downwind.cli.common import DEFAULT_DB, AsJson, Db, parse_conf, parse_pool_size
 from downwind.cli.session import Limit, Offset, ask, operate
 from downwind.core.errors import Conflict, InvalidInput, NotFound
@@ -22,9 +22,12 @@ from downwind.runtime.queries.settings import (
 )
 from downwind.runtime.settings import GetSetting
 
-pools = typer.Typer(no_args_is_help=True, help="List, set and delete pools.")
-variables = typer.Typer(no_args_is_help=True, help="List, get, set and delete variables.")
-connections = typer.Typer(no_args_is_help=True, help="List, add and delete connections.")
+pools = typer.Typer(no_args_is_help=True, help="List, set, import and delete pools.")
+variables = typer.Typer(no_args_is_help=True, help="List, get, set, import and delete variables.")
+connections = typer.Typer(no_args_is_help=True, help="List, add, import and delete connections.")
+pools.command("import")(exports.import_pools)
+variables.command("import")(exports.import_variables)
+connections.command("import")(exports.import_connections)
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
 Key = Annotated[str, typer.Argument(metavar="KEY")]

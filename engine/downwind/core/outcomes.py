@@ -31,6 +31,8 @@ class Failed(Struct, tag=True):
     exception: Any = None
     """The executor's own, never stored: it comes back with the callbacks of this failure."""
     label: str = ""
+    retry_delay: float | None = None
+    """Instead of the task's own."""
 
 
 class Wait(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):

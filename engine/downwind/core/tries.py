@@ -327,7 +327,9 @@ class Tries:
                 why = f"Stopped because {instance.node.task_id!r} failed and the DAG fails fast."
                 self.halt(run, "task_failure", why)
             return
-        retry_at = journal.now + retry_delay(instance)
+        retry_at = journal.now + (
+            retry_delay(instance) if failure.retry_delay is None else failure.retry_delay
+        )
         first_started = instance.details.first_started or instance.started
         journal.amend(instance, error=summary, retry_at=retry_at, first_started=first_started)
         journal.move(instance, UP_FOR_RETRY)

@@ -121,3 +121,10 @@ class GetSetting(StoreQuestion[str | None]):
 
     async def apply(self, leader: "Leader") -> str | None:
         return leader.settings.get(self.kind, self.name)
+
+
+class StoredSettings(StoreQuestion[dict[Kind, dict[str, str]]]):
+    """With their secrets."""
+
+    async def apply(self, leader: "Leader") -> dict[Kind, dict[str, str]]:
+        return {kind: dict(values) for kind, values in leader.settings.stored.items()}

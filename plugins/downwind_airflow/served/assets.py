@@ -1,13 +1,15 @@
 """Assets, which Airflow 2 calls datasets, and their events."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import downwind
 from downwind import Context
+from downwind.plugin import settle
 from downwind_airflow import active
 from downwind_airflow.served.timezone import coerce_datetime
 
+_EVENTS_READ = 1000
 _declared: dict[str, "Asset"] = {}
 """The engine knows an asset by its name alone, and files read the rest from their events."""
 
@@ -20,7 +22,15 @@ class Asset(downwind.Asset):
         *,
         group: str = "asset",
         extra: Any = None,
+        watchers: Any = (),
+        access_control: Any = None,
     ) -> None:
+        """There are no teams here, and without them Airflow too passes over `access_control`."""
+        if watchers:
+            active.note(
+                "An asset's watchers are not run. Have a sensor in a @continuous DAG wait, with the asset "
+                "as its outlet, or post the events with engine.post_event."
+            )
         super().__init__(name and str(name), uri and str(uri), group=group, extra=extra)
         _declared.setdefault(self.name, self)
 
@@ -38,6 +48,17 @@ class Asset(downwind.Asset):
     @staticmethod
     def deserialize(data: dict[str, Any], version: int) -> "Asset":
         return Asset(**data)
+
+
+class AssetWatcher(NamedTuple):
+    name: str
+    trigger: Any
+
+
+class AssetAccessControl(NamedTuple):
+    producer_teams: Any = ()
+    consumer_teams: Any = ()
+    allow_global: bool = True
 
 
 class Dataset(Asset):
@@ -104,7 +125,7 @@ def triggering_events(context: Context) -> _ByAsset:
 
 
 class InletEvents:
-    """`inlet_events[asset]`: that asset's events, oldest first."""
+    """`inlet_events[asset]`: that asset's latest events, oldest first."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -113,5 +134,4 @@ class InletEvents:
         context = self._context
         asset = context["inlets"][key] if isinstance(key, int) else key
         name = asset.name if isinstance(asset, downwind.Asset) else Asset.ref(name=asset, uri=asset).name
-        newest_first = context.channel.block_on(context.channel.engine.asset_events(name))
-        return list(map(Event, reversed(newest_first)))
+        return list(map(Event, settle(context.channel.engine.latest_events(name, _EVENTS_READ))))

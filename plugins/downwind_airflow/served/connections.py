@@ -34,7 +34,7 @@ class Connection(downwind.Connection):
         except downwind.NotFound:
             raise AirflowNotFoundException(
                 f"The connection {conn_id!r} is not defined. Set AIRFLOW_CONN_{conn_id.upper()} in the "
-                "environment, or store Airflow's connections with `downwind import-airflow`."
+                "environment, or store Airflow's connections with `downwind connections import`."
             ) from None
 
     get_connection_from_secrets = get

@@ -43,6 +43,10 @@ class BaseOperatorLink:
     operators: Sequence[type] = ()
 
 
+class PriorityWeightStrategy:
+    """A task may name one as its `weight_rule`, and `check` then says that it has no effect."""
+
+
 class ParsingContext(NamedTuple):
     """Always empty, since one import of a file serves all of its DAGs and tasks."""
 
@@ -53,6 +57,11 @@ class ParsingContext(NamedTuple):
 def unchanged(decorated: T) -> T:
     """For decorators such as `apply_defaults`, whose work is done for every operator."""
     return decorated
+
+
+def is_venv_installed() -> bool:
+    """Environments are made with the standard library, which is always there."""
+    return True
 
 
 def is_arg_set(value: object) -> bool:

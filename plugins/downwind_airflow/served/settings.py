@@ -18,8 +18,11 @@ LOGGING_LEVEL = logging.INFO
 version = {2: "2.11.2", 3: "3.3.2"}[active.reading.version]
 """The release whose behaviour is followed."""
 
-_MINORS = range(6)
-globals().update(
-    {f"AIRFLOW_V_3_{minor}_PLUS": active.reading.version == 3 and minor <= 3 for minor in _MINORS},
-    **{name: getattr(conf, name) for name in ("get", "getint", "getfloat", "getboolean", "has_option")},
+# Airflow 1.10 had these on the module as well.
+get, getint, getfloat, getboolean, has_option = (
+    conf.get,
+    conf.getint,
+    conf.getfloat,
+    conf.getboolean,
+    conf.has_option,
 )

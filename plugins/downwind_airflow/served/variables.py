@@ -18,7 +18,7 @@ class Variable:
         if value is NOTSET:
             raise VariableNotFound(
                 f"The variable {key!r} is not defined. Set AIRFLOW_VAR_{key.upper()} in the environment, "
-                "or store Airflow's variables with `downwind import-airflow`."
+                "or store Airflow's variables with `downwind variables import`."
             )
         return value
 

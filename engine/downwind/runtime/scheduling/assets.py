@@ -17,7 +17,7 @@ from downwind.core.names import check_name
 from downwind.core.records import Run, RunInfo
 from downwind.core.schedule import AssetCondition
 from downwind.loading.timetable import Schedule
-from downwind.runtime.command import Command
+from downwind.runtime.command import Command, Question
 from downwind.runtime.scheduling.creation import ASSET_TRIGGERED
 from downwind.runtime.scheduling.dags import DagRecord
 from downwind.store import codec, rows
@@ -183,3 +183,14 @@ class PostEvent(Command[StoredEvent]):
                 "Give a new event a new key."
             )
         return existing
+
+
+class LatestEvents(Question[list[StoredEvent]]):
+    asset: str
+    limit: int
+
+    async def apply(self, leader: "Leader") -> list[StoredEvent]:
+        check_name("The asset's name", self.asset, InvalidInput)
+        sql = f"{_SELECT} WHERE asset = ? ORDER BY event_key DESC LIMIT ?"
+        [found] = await leader.read(Query(sql, (self.asset, max(self.limit, 0))))
+        return [StoredEvent(*row) for row in reversed(found)]

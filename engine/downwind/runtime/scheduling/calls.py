@@ -13,7 +13,7 @@ from downwind.core.errors import InvalidInput
 from downwind.runtime.client import Client, dag_id_of, encode_conf
 from downwind.runtime.folders import ListFiles, Reload
 from downwind.runtime.scheduling import commands
-from downwind.runtime.scheduling.assets import PostEvent
+from downwind.runtime.scheduling.assets import LatestEvents, PostEvent
 from downwind.runtime.scheduling.backfills import Action, BackfillProgress, BackfillRequest, Reprocess
 from downwind.runtime.scheduling.commands import DagStatus
 from downwind.runtime.scheduling.creation import CATCH_UP_RUNS
@@ -81,6 +81,10 @@ class ScheduleCalls(Client):
     ) -> AssetEvent:
         """Tell the DAGs that listen that an asset has changed. The same `key` again gives the same event."""
         return AssetEvent.of(await self.call(PostEvent(asset_name(asset), encode_payload(payload), key)))
+
+    async def latest_events(self, asset: Asset | str, limit: int = 100) -> list[AssetEvent]:
+        """The last events of an asset, oldest first."""
+        return list(map(AssetEvent.of, await self.call(LatestEvents(asset_name(asset), limit))))
 
     async def backfill(
         self,

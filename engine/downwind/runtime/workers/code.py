@@ -96,6 +96,7 @@ class LoadedCode:
     def dag(self, dag_id: str) -> DAG:
         if dag_id not in self._by_id:
             raise NotFound(f"The file no longer gives DAG {dag_id!r} when it is imported.")
+        self._by_id[dag_id].prepare()
         return self._by_id[dag_id]
 
     def parse(self) -> Parsed:
