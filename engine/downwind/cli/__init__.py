@@ -5,13 +5,13 @@ import sys
 
 
 def main() -> None:
-    from downwind.cli.app import app
+    from downwind.cli.app import app_for
     from downwind.cli.terminal import inert
     from downwind.core.errors import DownwindError
 
     gc.freeze()  # what was imported lives as long as the process, and walking it would delay the exit
     try:
-        app(prog_name="downwind")
+        app_for(sys.argv[1:])(prog_name="downwind")
     except DownwindError as error:
         print(inert(f"downwind: {error}"), file=sys.stderr)
         sys.exit(2)

@@ -1,5 +1,6 @@
 """Puts the commands together."""
 
+from copy import copy
 from typing import Annotated
 
 import typer
@@ -39,6 +40,16 @@ app.add_typer(tasks.app, name="tasks")
 app.add_typer(settings.pools, name="pools")
 app.add_typer(settings.variables, name="variables")
 app.add_typer(settings.connections, name="connections")
+
+
+def app_for(arguments: list[str]) -> typer.Typer:
+    """Without the commands that these cannot reach, as building them all is a tenth of a query's time."""
+    groups = [group for group in app.registered_groups if group.name in arguments[:1]]
+    if not groups:
+        return app
+    narrowed = copy(app)
+    narrowed.registered_groups, narrowed.registered_commands = groups, []
+    return narrowed
 
 
 def _show_version(asked: bool) -> None:
