@@ -93,7 +93,10 @@ class Dispatcher:
         if route is None:
             run.dag.held.append((0, 0, 0, instance))
             return
-        heappush(route.lane.ready, (-route.spec.priority, run.info.key, next(self._order), instance))
+        rank = -route.spec.priority
+        if instance.details.crashes:
+            rank -= instance.details.crashes << 64  # the likeliest suspects first
+        heappush(route.lane.ready, (rank, run.info.key, next(self._order), instance))
         self._busy[route.lane] = None
 
     def take(self, now: float, budget: int) -> Iterator[Instance]:
@@ -140,6 +143,8 @@ class Dispatcher:
     def release_limit(self, instance: Instance, limit: Limit) -> None:
         instance.limits = tuple(held for held in instance.limits if held is not limit)
         limit.used -= 1
+        if limit is self.probation:
+            limit.capacity += 1
         self._unpark(limit)
 
     def reclaim(self, instance: Instance) -> None:

@@ -9,13 +9,12 @@ from downwind.authoring.settings import from_environment
 from downwind.core.dispatch import Dispatcher
 from downwind.core.errors import DagError
 from downwind.core.limits import Pool
-from downwind.core.schedule import NO_SCHEDULE
 from downwind.loading.folder import DagFolder
 from downwind.loading.library import Library
 from downwind.loading.protocol import LoaderOptions
 from downwind.loading.source import DagSource
 from downwind.runtime.options import Options
-from downwind.runtime.succession import Introduce, Welcome, place_of
+from downwind.runtime.succession import Introduce, Welcome, is_scheduled, place_of
 from downwind.store import rows
 
 Code = DagSource | DagFolder
@@ -39,7 +38,7 @@ class Repertoire:
         plans = {
             dag_id: (version, plan) for version, dag_id, plan in (rows.plan_row(s.plan) for s in sources)
         }
-        scheduled = [source.plan.dag_id for source in sources if source.plan.schedule != NO_SCHEDULE]
+        scheduled = [source.plan.dag_id for source in sources if is_scheduled(source, self._options)]
         return Introduce(self._sender, self.can_lead, plans, scheduled, folders, self._options.schedules)
 
     async def introduce(self, call: Callable[[Introduce], Awaitable[Welcome]]) -> None:

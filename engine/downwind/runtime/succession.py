@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
-from downwind.core.schedule import NO_SCHEDULE
 from downwind.loading.folder import DagFolder
+from downwind.loading.source import DagSource
 from downwind.runtime.command import StoreQuestion
+from downwind.runtime.options import Options
 from downwind.runtime.service import Batch, Service
 
 if TYPE_CHECKING:
@@ -18,6 +19,11 @@ if TYPE_CHECKING:
 
 def place_of(folder: DagFolder) -> str:
     return os.path.abspath(os.path.expanduser(folder.path))
+
+
+def is_scheduled(source: DagSource, options: Options) -> bool:
+    schedule = source.plan.schedule
+    return options.schedules and bool(schedule.timetable or schedule.assets)
 
 
 class Welcome(Struct):
@@ -91,7 +97,7 @@ class Succession(Service):
         if stops_schedules and any(dag.schedule for dag in self.leader.scheduling.dags.values()):
             return True
         return any(
-            source.plan.schedule != NO_SCHEDULE or self._has_runs(dag_id)
+            is_scheduled(source, self.leader.options) or self._has_runs(dag_id)
             for dag_id, source in self.leader.catalog.sources.items()
             if dag_id not in follower.plans and not (source.origin and has_our_files)
         )
