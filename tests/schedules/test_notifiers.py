@@ -1,12 +1,14 @@
 import asyncio
 import json
 import socket
+import ssl
 import threading
 from email import message_from_bytes, policy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from aiosmtpd.smtp import SMTP
+import trustme
+from aiosmtpd.smtp import SMTP, AuthResult
 
 from downwind import DAG, task
 from downwind_operators import SmtpNotifier, WebhookNotifier
@@ -33,13 +35,17 @@ def hook():
 @pytest.fixture
 async def mailbox():
     class Mailbox(list):
+        options = {}
+
         async def handle_DATA(self, server, session, envelope):
             self.append((envelope.rcpt_tos, message_from_bytes(envelope.content, policy=policy.default)))
             return "250 OK"
 
     box = Mailbox()
     loop = asyncio.get_running_loop()
-    async with await loop.create_server(lambda: SMTP(box, hostname="test"), "127.0.0.1", 0) as server:
+    async with await loop.create_server(
+        lambda: SMTP(box, hostname="test", **box.options), "127.0.0.1", 0
+    ) as server:
         box.port = server.sockets[0].getsockname()[1]
         box.connections = {"smtp_default": f"smtp://127.0.0.1:{box.port}"}
         yield box
@@ -120,6 +126,25 @@ async def test_a_password_is_not_sent_without_tls(start, mailbox, caplog):
     await (await engine.trigger("d")).wait()
     assert mailbox == []
     assert "offers no TLS" in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore:Session.login_data")
+@pytest.mark.parametrize("is_trusted", [True, False])
+async def test_a_password_goes_only_to_a_server_whose_certificate_is_good(
+    run_dag, mailbox, tmp_path, is_trusted
+):
+    authority, tls, passwords = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), []
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    (authority if is_trusted else trustme.CA()).cert_pem.write_to_path(tmp_path / "ca.pem")
+
+    def log_in(server, session, envelope, mechanism, given):
+        passwords.append(given.password)
+        return AuthResult(success=True)
+
+    mailbox.options = {"tls_context": tls, "authenticator": log_in}
+    uri = f"smtp://me:hunter22@127.0.0.1:{mailbox.port}?cafile={tmp_path}/ca.pem"
+    await run_dag(failing(email="a@example.com"), connections={"smtp_default": uri})
+    assert (passwords, len(mailbox)) == (([b"hunter22"], 1) if is_trusted else ([], 0))
 
 
 async def test_a_failing_notifier_is_counted_and_harms_nothing(start, hook):

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 import sys
-from contextlib import AbstractAsyncContextManager, closing, nullcontext
+from contextlib import AbstractAsyncContextManager, closing, nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, Protocol
 
@@ -15,6 +15,7 @@ from downwind.cli.common import DEFAULT_DB, DagPath, Db, Pools
 from downwind.cli.files import AirflowVersionOption, as_version
 from downwind.cli.terminal import echo
 from downwind.cli.tracing import Trace, otlp_provider
+from downwind.core.errors import StoreError
 from downwind.runtime.engine import Engine
 from downwind.runtime.folders import ListFiles
 
@@ -115,4 +116,7 @@ async def _serve(engine: Engine, server: _WebServer, path: Path) -> None:
             f"Serving {dags:,} DAG{'s' * (dags != 1)} from {path}.{errors} Ctrl-C stops it.", file=sys.stderr
         )
         print(*greeting, sep="\n", flush=True)
-        await asyncio.Future()
+        while True:
+            await asyncio.sleep(1)
+            with suppress(StoreError):  # that passes, but an engine that has broken down ends the command
+                await engine.stats()

@@ -3,10 +3,11 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib import invalidate_caches
 from math import inf
 from pathlib import Path
+from typing import NamedTuple
 
 import anyio.to_thread
 from msgspec import Struct
@@ -29,6 +30,12 @@ class FileReport(Struct, frozen=True):
     dag_ids: list[str]
     errors: list[str]
     notes: list[str]
+
+
+class _Found(NamedTuple):
+    file: DagFile
+    code: bytes | OSError
+    loader: Loader | None = None
 
 
 @dataclass(eq=False)
@@ -145,12 +152,14 @@ class Library:
             for path in gone:
                 if loading := shelf.entries.pop(path).loading:
                     loading.cancel()
-            for file, loader in stale:
+            for file, code, loader in stale:
                 entry = shelf.entries.setdefault(file.path, _Entry(file))
                 if entry.loading:
                     entry.loading.cancel()
                 entry.loader, entry.expires = loader, inf
-                entry.loading = task = asyncio.create_task(self._load(shelf, entry), name="downwind-load")
+                entry.loading = task = asyncio.create_task(
+                    self._load(shelf, entry, code), name="downwind-load"
+                )
                 self._loading.add(task)
                 task.add_done_callback(self._loaded)
             if gone:
@@ -158,7 +167,7 @@ class Library:
 
     def _scan(
         self, shelf: _Shelf, known: dict[str, _Entry], everything: bool
-    ) -> tuple[list[tuple[DagFile, Loader | None]], set[str]]:
+    ) -> tuple[list[_Found], set[str]]:
         """The files to load, and those to drop. It runs in a thread."""
         began, now = time.thread_time(), time.monotonic()
         before, shelf.stamps = shelf.stamps, shelf.scanner.scan()
@@ -176,16 +185,17 @@ class Library:
         )
         self.scan_seconds += time.thread_time() - began
         gone = known.keys() - shelf.stamps.keys()
-        to_load: list[tuple[DagFile, Loader | None]] = []
+        to_load = []
         for path in sorted(stale - gone):
             file = shelf.scanner.describe(path)
             try:
                 code = Path(path).read_bytes()
-            except OSError:
-                to_load.append((file, None))  # whose loader reports why
+            except OSError as error:
+                to_load.append(_Found(file, error))
                 continue
+            # A file that has had DAGs is still loaded without the words, so that a bad edit is reported.
             if shelf.scanner.might_have_dags(code) or (path in known and code.strip()):
-                to_load.append((file, self._loader_for(file, code)))
+                to_load.append(_Found(file, code, self._loader_for(file, code)))
             elif path in known:
                 gone.add(path)
         if to_load:
@@ -197,15 +207,16 @@ class Library:
             self._plugins = installed_loaders(self._options)
         return next((loader for loader in self._plugins if loader.claims(file, code)), None)
 
-    async def _load(self, shelf: _Shelf, entry: _Entry) -> None:
+    async def _load(self, shelf: _Shelf, entry: _Entry, code: bytes | OSError) -> None:
         file = entry.file
         try:
+            if isinstance(code, OSError):
+                raise code
             loaded = await (
-                entry.loader.load(file) if entry.loader else self._native.load(file, shelf.modules)
+                entry.loader.load(file) if entry.loader else self._native.load(file, code, shelf.modules)
             )
         except Exception as error:
-            loaded = LoadedFile(errors=[f"{file.path}: its loader failed: {error!r}"])
-        loaded = replace(loaded, sources=[s.defaulting_to(self._options.executor) for s in loaded.sources])
+            loaded = LoadedFile(errors=[storable_text(f"{file.path}: {type(error).__name__}: {error}")])
         entry.latest, entry.loading = loaded, None
         entry.expires = time.monotonic() + (loaded.refresh_seconds or inf)
         entry.imported = {path: stamp_of(path) for path in loaded.imported}

@@ -9,7 +9,6 @@ from contextvars import Context
 from functools import partial
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
-from pathlib import Path
 from types import FrameType
 
 from downwind.authoring.dag import DAG
@@ -61,10 +60,10 @@ class NativeLoader:
     def __init__(self) -> None:
         self._turn = asyncio.Lock()
 
-    async def load(self, file: DagFile, modules: FolderModules) -> LoadedFile:
+    async def load(self, file: DagFile, code: bytes, modules: FolderModules) -> LoadedFile:
         with ExitStack() as stack:
             async with self._turn:
-                call = stack.enter_context(DaemonCall(partial(_load, file, modules)))
+                call = stack.enter_context(DaemonCall(partial(_load, file, code, modules)))
                 await asyncio.wait([call.result], timeout=min(_TURN_SECONDS, file.timeout_seconds))
             if not call.result.done():
                 await asyncio.wait([call.result], timeout=file.timeout_seconds - _TURN_SECONDS)
@@ -74,10 +73,9 @@ class NativeLoader:
             return LoadedFile(errors=[_located(what, _places(call.stack(), file), file)])
 
 
-def _load(file: DagFile, modules: FolderModules) -> LoadedFile:
+def _load(file: DagFile, code: bytes, modules: FolderModules) -> LoadedFile:
     modules.activate()
     try:
-        code = Path(file.path).read_bytes()
         return LoadedFile([DagSource.of(dag, file, code) for dag in import_dag_file(file, code)])
     except BaseException as error:
         # A helper that fails to import is in no list of modules, but mending it must bring a reload.
