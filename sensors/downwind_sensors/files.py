@@ -33,6 +33,7 @@ class FileSensor(BaseSensorOperator):
     Args:
         filepath: Relative to the `path` in the connection's extra, if there is one.
         recursive: Let `**` match any depth of folders.
+        start_from_trigger: Makes no difference. In Airflow it saves a visit to a worker.
     """
 
     template_fields: Any = ("filepath", "fs_conn_id")

@@ -22,6 +22,7 @@ from downwind_sensors.http_request import Reply, Request
 _IDLE_SECONDS = 20.0
 _MAX_REDIRECTS = 20
 _REDIRECTS = (301, 302, 303, 307, 308)
+_REPEATABLE = ("GET", "HEAD", "OPTIONS", "PUT", "DELETE")
 _SAFE_ELSEWHERE = ("accept", "accept-encoding", "content-type", "user-agent")
 """The only headers that follow a redirect to another origin, since any other may be a credential."""
 _BODY_HEADERS = ("content-encoding", "content-length", "transfer-encoding")
@@ -124,7 +125,16 @@ class Client:
             self._sweep_later()
 
     async def _exchange_on_lease(self, host: _Host, prepared: Prepared) -> Reply:
-        connection = self._take_idle(host) or self._connect(host, prepared)
+        if idle := self._take_idle(host):
+            try:
+                return await self._exchange_on(idle, host, prepared)
+            except (httpcore.RemoteProtocolError, httpcore.NetworkError):
+                # The server may have closed the idle connection just as it was taken.
+                if prepared.request.method not in _REPEATABLE:
+                    raise
+        return await self._exchange_on(self._connect(host, prepared), host, prepared)
+
+    async def _exchange_on(self, connection: _Connection, host: _Host, prepared: Prepared) -> Reply:
         try:
             reply = await _exchange(connection, prepared)
         except BaseException:

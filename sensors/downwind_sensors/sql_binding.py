@@ -9,6 +9,8 @@ from downwind import InvalidInput
 _VALUE = "\0"
 _TOKEN = re.compile(r"""--[^\n]*|/\*.*?\*/|'(?:[^']|'')*'|"(?:[^"]|"")*"|`[^`]*`|\0|\?|%%|%s""", re.DOTALL)
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d{1,17})?", re.ASCII)
+_DIGITS = re.compile(r"\d+", re.ASCII)
+_INERT_IN_QUOTES = re.compile(r"[\w :.+-]+", re.ASCII)
 _WORD = re.compile(r"\w+", re.ASCII)
 
 
@@ -16,7 +18,8 @@ def bind(parts: Sequence[str], parameters: Any, paramstyle: str) -> tuple[str, A
     """The statement and its parameters, for the author's text alternating with values.
 
     A quoted string with expressions in it becomes one parameter. A bare expression becomes a number if
-    it reads as one, and otherwise a string.
+    it reads as one, and otherwise a string. Digits, and dates and words in quotes, cannot be syntax, so
+    they stay in the text, where `DATE '...'` and `sales_2030` need them.
     """
     if len(parts) == 1:
         return parts[0], parameters
@@ -33,11 +36,6 @@ def bind(parts: Sequence[str], parameters: Any, paramstyle: str) -> tuple[str, A
         bound.append(value)
         return "%s" if percent else "?" if in_order else f":{len(bound)}"
 
-    def filled(token: str) -> tuple[str, list[str]]:
-        used = [next(values) for _ in range(token.count(_VALUE))]
-        pieces = token.split(_VALUE)
-        return "".join(piece + value for piece, value in zip(pieces, [*used, ""], strict=True)), used
-
     def rewrite(match: re.Match[str]) -> str:
         token = match[0]
         if in_order and token == ("%s" if percent else "?"):
@@ -45,12 +43,16 @@ def bind(parts: Sequence[str], parameters: Any, paramstyle: str) -> tuple[str, A
         if _VALUE not in token:
             return token
         if token == _VALUE:
-            value = next(values)
+            if _DIGITS.fullmatch(value := next(values)):
+                return value
             return placeholder((float if "." in value else int)(value) if _NUMBER.fullmatch(value) else value)
+        used = [next(values) for _ in range(token.count(_VALUE))]
+        text = _filled(token, used)
         if token[0] == "'":
+            if all(map(_INERT_IN_QUOTES.fullmatch, used)):
+                return text
             literal = token[1:-1].replace("''", "'")
-            return placeholder(filled(literal.replace("%%", "%") if percent else literal)[0])
-        text, used = filled(token)
+            return placeholder(_filled(literal.replace("%%", "%") if percent else literal, used))
         if token[0] in "-/":
             return " "
         if not all(map(_WORD.fullmatch, used)):
@@ -60,4 +62,9 @@ def bind(parts: Sequence[str], parameters: Any, paramstyle: str) -> tuple[str, A
     template = _VALUE.join(parts[::2])
     if percent and not parameters:  # the driver will now read % as its own
         template = template.replace("%", "%%")
-    return _TOKEN.sub(rewrite, template), bound
+    sql = _TOKEN.sub(rewrite, template)
+    return sql if bound or not percent else sql.replace("%%", "%"), bound
+
+
+def _filled(token: str, values: list[str]) -> str:
+    return "".join(piece + value for piece, value in zip(token.split(_VALUE), [*values, ""], strict=True))

@@ -194,18 +194,18 @@ async def test_waiting_sensors_leave_the_only_slot_to_the_task_that_they_wait_fo
     assert (await engine.run(dag)).state == "success"
 
 
-async def test_a_check_that_hangs_or_gives_an_unstorable_value_affects_its_own_task_alone(virtual_engine):
+async def test_a_check_that_hangs_or_gives_an_unstorable_value_affects_its_own_task_alone(run_dag):
     release = threading.Event()
 
     async def hang():
         await asyncio.sleep(10**6)
 
     with DAG("d") as dag:
-        PythonSensor(task_id="hangs", python_callable=hang, timeout=30, retries=3)
-        PythonSensor(task_id="blocks", python_callable=release.wait, timeout=30, soft_fail=True)
+        PythonSensor(task_id="hangs", python_callable=hang, timeout=0.1, retries=3)
+        PythonSensor(task_id="blocks", python_callable=release.wait, timeout=0.1, soft_fail=True)
         PythonSensor(task_id="odd", python_callable=lambda: PokeReturnValue(True, object()))
-        ThirdTime(task_id="fine")
-    report = await (await virtual_engine(dag, patience=0.5)).run(dag)
+        ThirdTime(task_id="fine", poke_interval=0.01)
+    report = await run_dag(dag)
     release.set()
     assert states(report) == {"hangs": "failed", "blocks": "skipped", "odd": "failed", "fine": "success"}
     assert "AirflowSensorTimeout" in report.tasks[0].error

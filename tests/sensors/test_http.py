@@ -1,9 +1,11 @@
 import asyncio
 import base64
 import gzip
+import socket
 import sqlite3
+import ssl
+import subprocess
 from contextlib import AsyncExitStack, closing, suppress
-from itertools import pairwise
 
 import pytest
 
@@ -17,8 +19,7 @@ class Server:
     """Answers each path with its replies in turn, and then with the last for ever."""
 
     def __init__(self):
-        self.replies, self.requests, self.times = {}, [], []
-        self.now = asyncio.get_running_loop().time
+        self.replies, self.requests = {}, []
         self.handlers = set()
         self.active = self.most_active = 0
 
@@ -30,12 +31,13 @@ class Server:
                 headers = {name.lower(): value for name, value in (line.split(": ", 1) for line in lines)}
                 body = await reader.readexactly(int(headers.get("content-length", 0)))
                 self.requests.append((first.rpartition(" ")[0], headers, body))
-                self.times.append(self.now())
                 await self._reply(first.split()[1].partition("?")[0], writer)
 
     async def _reply(self, path, writer):
         replies = self.replies.get(path, [404])
         reply = replies.pop(0) if len(replies) > 1 else replies[0]
+        if reply == "hang up":
+            raise ConnectionError
         self.active += 1
         self.most_active = max(self.most_active, self.active)
         while reply == "drip":
@@ -56,9 +58,11 @@ class Server:
 async def serve():
     async with AsyncExitStack() as stack:
 
-        async def start():
+        async def start(**options):
             server = Server()
-            listener = await stack.enter_async_context(await asyncio.start_server(server.serve, "127.0.0.1"))
+            listener = await stack.enter_async_context(
+                await asyncio.start_server(server.serve, "127.0.0.1", **options)
+            )
             server.url = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
             stack.callback(lambda: [handler.cancel() for handler in server.handlers])
             return server
@@ -165,6 +169,44 @@ async def test_bad_responses_and_checks_affect_their_own_tasks_alone(server, vir
         assert error in task.error if error else task.state == "success", task
 
 
+async def test_a_kept_connection_that_the_server_drops_is_replaced(server, virtual_engine):
+    server.replies["/job"] = [404, "hang up", 200]
+    assert (await (await virtual_engine(sensor(f"{server.url}/job"))).run("d")).state == "success"
+
+
+async def test_a_dead_host_fails_the_try_and_names_no_secret(virtual_engine):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        engine = await virtual_engine(sensor(f"http://me:hush@127.0.0.1:{unused.getsockname()[1]}/job?hush"))
+        [task] = (await engine.run("d")).tasks
+    assert ("/job failed: ConnectError" in task.error, "hush" in task.error) == (True, False)
+
+
+async def test_a_proxy_in_the_environment_is_used(serve, virtual_engine, monkeypatch):
+    proxy, target = await serve(), await serve()
+    proxy.replies[f"{target.url}/job"] = [404, 200]
+    monkeypatch.setenv("http_proxy", proxy.url)
+    monkeypatch.setenv("no_proxy", "")
+    assert (await (await virtual_engine(sensor(f"{target.url}/job"))).run("d")).state == "success"
+    assert (len(proxy.requests), target.requests) == (2, [])
+
+
+async def test_certificates_are_checked(serve, virtual_engine, tmp_path):
+    pem = tmp_path / "server.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        [*request.split(), "-keyout", tmp_path / "key", "-out", pem], check=True, capture_output=True
+    )
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(pem, tmp_path / "key")
+    server = await serve(ssl=tls)
+    server.replies["/job"] = [200]
+    with DAG("d", default_args={"endpoint": f"{server.url.replace('http', 'https')}/job"}) as dag:
+        HttpSensor(task_id="unknown")
+        HttpSensor(task_id="trusted", extra_options={"verify": str(pem)})
+    assert states(await (await virtual_engine(dag)).run(dag)) == {"unknown": "failed", "trusted": "success"}
+
+
 async def test_a_slow_host_delays_no_other_and_keeps_to_its_limit(serve, start):
     slow, quick = await serve(), await serve()
     slow.replies["/job"], quick.replies["/job"] = ["drip"], [200]
@@ -181,17 +223,15 @@ async def test_a_slow_host_delays_no_other_and_keeps_to_its_limit(serve, start):
     assert slow.most_active == 3
 
 
-async def test_sensors_and_operators_share_a_hosts_rate(server, virtual_engine):
+async def test_sensors_and_operators_share_a_hosts_rate(server, run_dag):
     server.replies["/job"] = [200]
     with DAG("d", default_args={"http_conn_id": "api"}) as dag:
         for number in range(3):
             HttpSensor(task_id=f"s{number}", endpoint=f"job?n={number}")
             HttpOperator(task_id=f"o{number}", endpoint="job")
-    engine = await virtual_engine(dag, connections={"api": f"{server.url}?rate=0.5"}, patience=0.1)
-    server.now = engine.clock.now
-    assert (await engine.run(dag)).state == "success"
-    assert server.times[-1] - server.times[0] >= 8
-    assert all(later >= earlier for earlier, later in pairwise(server.times))
+    report = await run_dag(dag, connections={"api": f"{server.url}?rate=10"})
+    assert report.state == "success"
+    assert (report.ended - report.started).total_seconds() >= 0.49
 
 
 async def test_the_operator_sends_checks_filters_and_pages(server, virtual_engine):

@@ -45,13 +45,13 @@ async def test_sql_sensors_wait_for_their_rows(virtual_engine, shop, tmp_path):
     [
         (["a = 'it''s ", "x'", "%' -- ", "c", "\n"], None, "qmark", "a = ?  \n", ["it's x'%"]),
         (
-            ["a = ? AND b = ", "007", " AND c = '?' OR ?"],
+            ["a = ? AND b = ", "-7", " AND c = '?' OR ?"],
             [1, 2],
             "qmark",
             "a = ? AND b = ? AND c = '?' OR ?",
-            [1, "007", 2],
+            [1, -7, 2],
         ),
-        (["a LIKE 'x%' AND b LIKE '", "y", "%'"], None, "pyformat", "a LIKE 'x%%' AND b LIKE %s", ["y%"]),
+        (["a LIKE 'x%' AND b LIKE '", "y'", "%'"], None, "pyformat", "a LIKE 'x%%' AND b LIKE %s", ["y'%"]),
         (
             ["a = %(a)s AND b = ", "1.5", ""],
             {"a": 1},
@@ -60,6 +60,13 @@ async def test_sql_sensors_wait_for_their_rows(virtual_engine, shop, tmp_path):
             {"a": 1, "template_1": 1.5},
         ),
         (["a = :1 AND b = ", "x", ""], [1], "numeric", "a = :1 AND b = :2", [1, "x"]),
+        (
+            ["t_", "2030", " WHERE a % 2 AND DATE '", "2030-01-31", "'"],
+            None,
+            "format",
+            "t_2030 WHERE a % 2 AND DATE '2030-01-31'",
+            [],
+        ),
         (['FROM "t_', "2030", '"'], None, "named", 'FROM "t_2030"', {}),
     ],
 )

@@ -44,6 +44,7 @@ class SignalWatcher(Watcher):
         """Nearly every key has one waiter, and a set would be a fifth of the memory of its run."""
         self._unchecked: dict[str, None] = {}
         """Keys with waiters that may have been set before those began to wait."""
+        self._in_check: dict[str, None] = {}
         self._checking = False
         self._setting: dict[str, _Setting] = {}
 
@@ -77,7 +78,7 @@ class SignalWatcher(Watcher):
         """Set the key unless it is set. Returns the payload that it has now."""
         if key in self.uncommitted:
             return self.uncommitted[key][0]
-        known_unset = key in self._waiting and key not in self._unchecked
+        known_unset = key in self._waiting and key not in self._unchecked and key not in self._in_check
         if not known_unset and (earlier := await self._look_up(key)) is not None:
             return earlier
         if key in self._setting:
@@ -110,18 +111,18 @@ class SignalWatcher(Watcher):
 
     async def _check_new_keys(self) -> None:
         while self._unchecked:
-            pending = iter(list(self._unchecked))
+            self._in_check, self._unchecked = self._unchecked, {}
+            pending = iter(self._in_check)
             while keys := list(islice(pending, _LOOKED_UP_AT_ONCE)):
                 try:
                     found = await self._load(keys)
                 except StoreError:
+                    self._unchecked.update(dict.fromkeys(keys))
                     await asyncio.sleep(1)
                     continue
-                for key in keys:
-                    del self._unchecked[key]
                 for key, payload in found.items():
                     self._release(key, payload)
-        self._unchecked, self._checking = {}, False  # an emptied dict keeps its size
+        self._in_check, self._checking = {}, False
 
     async def _load(self, keys: list[str]) -> Mapping[str, str]:
         padded = keys + keys[-1:] * ((1 << (len(keys) - 1).bit_length()) - len(keys))  # few statements
