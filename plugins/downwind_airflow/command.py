@@ -64,7 +64,7 @@ def _serve(server: socket.socket, worker: ThisWorker) -> None:
 
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise InvalidInput(f"{message}. {self.format_usage().strip()}")
+        raise InvalidInput(message)
 
 
 async def _carry_out(arguments: list[str], channel: Channel | None) -> str:

@@ -8,7 +8,7 @@ class MissingExtra(DagError, ImportError):
 try:
     from downwind_dask.executor import DaskExecutor
 except ModuleNotFoundError as error:
-    if error.name not in ("dask", "distributed"):
+    if (error.name or "").partition(".")[0] not in ("dask", "distributed"):
         raise
     raise MissingExtra(
         'The executor "dask" needs an extra. From a checkout of downwind, run: pip install ".[dask]"'

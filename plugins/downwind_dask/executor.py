@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import Context
 from typing import Any
 from uuid import uuid4
@@ -68,20 +69,28 @@ class DaskExecutor:
         return outcome
 
     async def aclose(self) -> None:
-        if keeper := self._keeper:
-            self._keeper = None
-            keeper.cancel()
-            await asyncio.wait([keeper])
+        while self._keeper and self._keeper.cancel():  # Dask's client swallows a cancellation at times
+            await asyncio.wait([self._keeper], timeout=_RETRY_SECONDS)
 
     async def _keep(self, report: Callable[[str], None]) -> None:
         while True:
-            address, options = self._whereabouts()
+            client, where = None, ""
             try:
-                await self._hold_session(address, options, report)
-                why = "The connection was lost."
+                address, options = self._whereabouts()
+                where = f" at {address or options['scheduler_file']}"
+                client = Client(address, asynchronous=True, set_as_default=False, **options)
+                await self._hold_session(client, report)
             except Exception as error:
-                why = _explain(error)
-            report(f"Dask's scheduler at {address or options.get('scheduler_file')} is out of reach. {why}")
+                report(f"Dask's scheduler{where} is out of reach. {_explain(error)}")
+            else:
+                report(f"The connection to Dask's scheduler{where} was lost.")
+                # The client tries to reconnect for this long, and logs a traceback if it is closed meanwhile.
+                await asyncio.sleep(_CONNECT_SECONDS + _RETRY_SECONDS)
+            finally:
+                self._session = None
+                if client:
+                    with suppress(Exception):
+                        await client.close(timeout=_CONNECT_SECONDS)
             await asyncio.sleep(_RETRY_SECONDS)
 
     def _whereabouts(self) -> tuple[str | None, dict[str, Any]]:
@@ -97,25 +106,18 @@ class DaskExecutor:
         )
         return address or "(closed)", {"security": getattr(cluster, "security", None), **options}
 
-    async def _hold_session(
-        self, address: str | None, options: dict[str, Any], report: Callable[[str], None]
-    ) -> None:
-        client = Client(address, asynchronous=True, set_as_default=False, **options)
-        try:
-            async with asyncio.timeout(_SILENCE_SECONDS):
-                await client
-                await client.register_plugin(Exchange())
-                name = uuid4().hex[:12]
-                assert client.scheduler is not None
-                line = await Line.open(str(client.scheduler.address), client.connection_args, session=name)
-            session = Session(client, line, name)
-            async with anyio.create_task_group() as group:
-                group.start_soon(self._take_pulse, session, report)
-                await session.listen()
-                group.cancel_scope.cancel()
-        finally:
-            self._session = None
-            await client.close(timeout=_CONNECT_SECONDS)
+    async def _hold_session(self, client: Client, report: Callable[[str], None]) -> None:
+        name = uuid4().hex[:12]
+        async with asyncio.timeout(_SILENCE_SECONDS):
+            await client
+            await client.register_plugin(Exchange())
+            assert client.scheduler is not None
+            line = await Line.open(str(client.scheduler.address), client.connection_args, session=name)
+        session = Session(client, line, name)
+        async with anyio.create_task_group() as group:
+            group.start_soon(self._take_pulse, session, report)
+            await session.listen()
+            group.cancel_scope.cancel()
 
     async def _take_pulse(self, session: Session, report: Callable[[str], None]) -> None:
         while True:
