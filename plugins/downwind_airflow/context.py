@@ -92,7 +92,7 @@ class Context(downwind.Context):
 class Context3(Context):
     FIELDS = _COMMON | {
         "task_reschedule_count": lambda _: 0,
-        "partition_key": lambda _: None,
+        **dict.fromkeys(("partition_key", "partition_date"), lambda _: None),
     }
 
     def skip(self, task_ids: Iterable[str]) -> None:

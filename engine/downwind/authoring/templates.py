@@ -22,7 +22,7 @@ class Renderer:
         self._dag = dag
         # Otherwise a string without a brace renders as itself, and Jinja need not even be imported.
         self._renders_all = dag.render_template_as_native_obj or bool(dag.jinja_environment_kwargs)
-        self._changed_endings = () if dag.keeps_trailing_newline else ("\n",)
+        self._changes_newlines = not dag.keeps_trailing_newline
 
     @cached_property
     def jinja(self) -> "Jinja":
@@ -47,7 +47,10 @@ class Renderer:
             return value.resolve(context)
         if isinstance(value, str):
             if templated and (
-                "{" in value or self._renders_all or value.endswith((*extensions, *self._changed_endings))
+                "{" in value
+                or self._renders_all
+                or (extensions and value.endswith(tuple(extensions)))
+                or (self._changes_newlines and (value.endswith("\n") or "\r" in value))
             ):
                 return self.jinja.render(value, context, extensions)
             return value
