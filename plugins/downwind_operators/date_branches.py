@@ -19,7 +19,7 @@ class LatestOnlyOperator(BaseBranchOperator):
         if run.run_type in ("scheduled", "backfill") and run.interval:
             question = TimetableQuestion(now, run.interval, earliest=run.interval[1], catchup=True)
             following = answer_timetable(self.dag.timetable, question, context.moment)  # type: ignore[arg-type]
-            if following and following.start != run.interval[0] and following.end < now:
+            if following and following.end < now:
                 return []
         return sorted(self.downstream_task_ids)
 

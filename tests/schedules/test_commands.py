@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from downwind import InvalidInput
+from downwind import DAG, Asset, Engine, InvalidInput, task
 from downwind.cli.dates import parse_moment
-from support import downwind
+from support import downwind, until
 
 BERLIN = ZoneInfo("Europe/Berlin")
 HOURLY = """from datetime import datetime
@@ -108,11 +108,24 @@ def test_run_scheduled_takes_the_first_run_and_no_other(hourly, db):
     assert (done.returncode, json.loads(done.stdout)["succeeded"]) == (0, 6)
 
 
+async def test_an_event_posted_from_the_command_line_waits_in_a_stopped_store(db):
+    seen = []
+    with DAG("listener", schedule=[Asset("rates")]) as dag:
+        task(lambda triggering_asset_events: seen.extend(triggering_asset_events["rates"]), task_id="read")()
+    async with Engine(db, dag):
+        pass
+    for _ in range(2):
+        assert downwind("post-event", "rates", '{"EUR": 1}', "--key", "k", "--db", db).returncode == 0
+    async with Engine(db, dag):
+        await until(lambda: seen)
+    assert [event.extra for event in seen] == [{"EUR": 1}]
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_serve_runs_schedules_beside_a_faulty_file_and_stops_cleanly(tmp_path, db, stop):
     (tmp_path / "tick.py").write_text(TICKING)
     (tmp_path / "faulty.py").write_text("import downwind  # a DAG\nraise SystemExit")
-    command = [sys.executable, "-m", "downwind", "serve", tmp_path, "--db", db, "-v"]
+    command = [sys.executable, "-m", "downwind", "serve", tmp_path, "--db", db, "-v", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
         try:
             output = ""

@@ -66,6 +66,18 @@ async def test_a_run_gives_up_its_place_only_once_its_other_tasks_are_done(virtu
     assert done == ["slow 1", "slow 2", "1", "2"]
 
 
+async def test_a_held_run_lets_a_backfill_of_older_runs_through(virtual_engine):
+    done, failing = [], {"2030-01-02"}
+    with daily(max_active_runs=1) as dag:
+        loader(done, failing, depends_on_past=True)()
+    engine = await virtual_engine(dag, now=START + 3 * DAY)
+    await engine.advance(100)
+    failing.clear()
+    await engine.backfill(dag, START, START + DAY, reprocess="completed")
+    await engine.advance(100)
+    assert done == list("1123")
+
+
 async def test_marking_the_past_lets_the_next_run_go(virtual_engine):
     done = []
     with daily() as dag:

@@ -32,7 +32,15 @@ app.command()(care.backup)
 app.command()(care.restore)
 app.command()(care.integrity)
 app.command()(care.copy_store)
-for command in (top.top, top.metrics, waits.waits, waits.signal, waits.approve, waits.reject):
+for command in (
+    top.top,
+    top.metrics,
+    waits.waits,
+    waits.signal,
+    waits.post_event,
+    waits.approve,
+    waits.reject,
+):
     app.command()(command)
 app.add_typer(dags.app, name="dags")
 app.add_typer(runs.app, name="runs")

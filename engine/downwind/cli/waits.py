@@ -61,10 +61,7 @@ def signal(
     as_json: AsJson = False,
 ) -> None:
     """Wake every SignalSensor on a key, now or later."""
-    try:
-        value = json.loads(payload)
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"The payload is not JSON: {error}. Quote a string twice: '\"paid\"'.") from None
+    value = _parse_payload(payload)
 
     async def work(client: Calls) -> None:
         await client.signal(key, value)
@@ -72,6 +69,31 @@ def signal(
         await remind_if_stopped(client)
 
     operate(db, work)
+
+
+def post_event(
+    asset: Annotated[str, typer.Argument(metavar="ASSET", help="Its name.")],
+    payload: Annotated[str, typer.Argument(metavar="[PAYLOAD]", help="JSON.")] = "null",
+    key: Annotated[str | None, typer.Option(help="The same key again posts nothing new.")] = None,
+    db: Db = DEFAULT_DB,
+    as_json: AsJson = False,
+) -> None:
+    """Tell the DAGs that are scheduled on an asset that it has changed."""
+    value = _parse_payload(payload)
+
+    async def work(client: Calls) -> None:
+        event = await client.post_event(asset, value, key=key)
+        output.answer({"id": event.id, "asset": asset}, as_json, f"Posted event {event.id} for {asset}.")
+        await remind_if_stopped(client)
+
+    operate(db, work)
+
+
+def _parse_payload(payload: str) -> object:
+    try:
+        return json.loads(payload)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"The payload is not JSON: {error}. Quote a string twice: '\"paid\"'.") from None
 
 
 def approve(

@@ -35,9 +35,17 @@ class DagState:
         return limit is None or self.active < limit
 
     def queue(self, run: Run) -> None:
-        info = run.info
-        age = info.run_after if info.logical_date is None else info.logical_date
-        heappush(self.queued, (age, next(_order), run))
+        heappush(self.queued, (_age(run), next(_order), run))
+
+    def keeps_older_run_queued(self, run: Run) -> bool:
+        """Whether an older run would start if this one gave up its place."""
+        while self.queued and self.queued[0][2].state is not RunState.QUEUED:
+            heappop(self.queued)
+        limit = self.graph.plan.max_active_runs if self.graph else None
+        if not self.queued or limit is None or self.active < limit:
+            return False
+        first = self.queued[0][2]
+        return (_age(first), first.info.key) < (_age(run), run.info.key)
 
     def next_run(self) -> Run | None:
         """The oldest queued run, if there is room for it."""
@@ -46,3 +54,7 @@ class DagState:
             if run.state is RunState.QUEUED:
                 return run
         return None
+
+
+def _age(run: Run) -> float:
+    return run.info.run_after if run.info.logical_date is None else run.info.logical_date

@@ -34,9 +34,11 @@ class DaemonCall(Generic[T]):
 
     def __exit__(self, *_: object) -> None:
         self.result.cancel()
-        if not self._returned:
-            import ctypes
+        if self._returned:
+            return
+        import ctypes
 
+        if self._thread.is_alive():  # or its id may be another thread's by now
             # It takes effect at the thread's next bytecode, which ends a busy loop.
             ident, kind = ctypes.c_ulong(self._thread.ident or 0), ctypes.py_object(_Abandoned)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, kind)

@@ -38,7 +38,7 @@ class _Hold(Errand):
         self.reasons: dict[str, PastWait] = {}
         self.previous_key = 0
         self.is_in_the_way = False
-        """The previous run is queued for the place that this one holds."""
+        """An older run is queued for the place that this one holds."""
 
     async def work(self) -> None:
         await self._gates.judge(self)
@@ -60,7 +60,7 @@ class Gates:
         return run_key in self._successors
 
     def history_changed(self, dag_id: str, since: float = -inf) -> None:
-        """Runs dated after `since` may have another run before them now."""
+        """Runs dated after `since` may have another run before them now, or one queued for their place."""
         if since < self._newest.get(dag_id, -inf):
             for hold in self.holds.values():
                 if hold.run.info.dag_id == dag_id and (hold.run.info.logical_date or inf) > since:
@@ -80,8 +80,9 @@ class Gates:
             for hold in self._successors[key]:
                 ask(hold)
         oldest: dict[str, float] = {}
-        for info in (run.info for run in changes.new_runs if run.info.logical_date is not None):
-            oldest[info.dag_id] = min(oldest.get(info.dag_id, inf), info.logical_date or 0.0)
+        dated = [run.info for run in changes.new_runs if run.info.logical_date is not None]
+        for info in dated + [run.info for run in changes.runs if run.state is RunState.QUEUED]:
+            oldest[info.dag_id] = min(oldest.get(info.dag_id, inf), info.logical_date or -inf)
         for dag_id, date in oldest.items():
             self.history_changed(dag_id, date)
         for instance in changes.asking:
@@ -98,7 +99,7 @@ class Gates:
         if run.state is RunState.RUNNING:
             for task_id in list(hold.waiting):
                 self._judge_task(hold, task_id, previous)
-            hold.is_in_the_way = bool(hold.waiting and previous and previous.state is RunState.QUEUED)
+            hold.is_in_the_way = bool(hold.waiting) and run.dag.keeps_older_run_queued(run)
             if hold.is_in_the_way:
                 self._make_way(hold)
         if (not hold.waiting or run.state in RUN_FINISHED) and self.holds.get(run.info.key) is hold:
@@ -134,11 +135,9 @@ class Gates:
             self._leader.machine.allow(instance)
 
     def _make_way(self, hold: _Hold) -> None:
-        """Give up the place that the previous run needs, or neither could ever finish."""
+        """Give up the place that an older run needs, or it may be that neither can ever finish."""
         machine, run = self._leader.machine, hold.run
-        limit = run.dag.graph.plan.max_active_runs if run.dag.graph else None
-        is_busy = any(i.state in UNFINISHED and i.state is not NONE for i in run.every_instance())
-        if limit is not None and run.dag.active >= limit and not is_busy:
+        if not any(i.state in UNFINISHED and i.state is not NONE for i in run.every_instance()):
             machine.requeue(run)
             machine.flow.recount(run)  # its tasks ask again when it next starts
             hold.waiting.clear()
