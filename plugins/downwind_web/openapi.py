@@ -1,6 +1,7 @@
 """The OpenAPI description of the endpoints."""
 
 import inspect
+from collections import Counter
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
@@ -26,14 +27,17 @@ def describe(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
     schemas = iter(described)
     problem = {"description": "What is wrong, and how to put it right.", **_json(next(schemas))}
     paths: dict[str, dict[str, Any]] = {}
+    names: Counter[str] = Counter()
     for endpoint in endpoints:
         body, answer = next(schemas), next(schemas)
         content = {} if endpoint.status == 204 else _json(answer)
         if endpoint.returns is Response:
             content = {"content": {"text/plain": {}}}
         fields = msgspec.structs.fields(endpoint.arguments)
+        name = endpoint.handler.__name__
+        names[name] += 1  # a handler may serve a short path and a long one
         operation = paths.setdefault(endpoint.path, {})[endpoint.method.lower()] = {
-            "operationId": endpoint.handler.__name__,
+            "operationId": name if names[name] == 1 else f"{name}_{names[name]}",
             "tags": [endpoint.tag],
             "description": inspect.getdoc(endpoint.handler) or "",
             "parameters": [_parameter(endpoint, field, next(schemas)) for field in fields],

@@ -193,6 +193,12 @@ async def patch_dag(engine: Engine, dag_id: str, body: DagChange, update_mask: t
     return await get_dag(engine, dag_id)
 
 
+@route("DELETE", "/dags/{dag_id}")
+async def delete_dag(engine: Engine, dag_id: str) -> dict[str, int]:
+    """Delete its history. A DAG whose code is still loaded stays in the list."""
+    return {"deleted_runs": await engine.delete_dag(dag_id)}
+
+
 @route("GET", "/dags/{dag_id}/details")
 async def get_dag_details(engine: Engine, dag_id: str) -> DagDetails:
     dag, plan = await engine.call(DescribeDag(dag_id)), await engine.call(GetPlan(dag_id))

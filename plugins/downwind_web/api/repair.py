@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec.structs import replace
 from starlette.exceptions import HTTPException
@@ -84,7 +84,7 @@ async def post_clear_task_instances(
 
 
 @route("POST", RUN + "/clear")
-async def clear_dag_run(engine: Engine, dag_id: str, dag_run_id: str, body: RunClearing) -> object:
+async def clear_dag_run(engine: Engine, dag_id: str, dag_run_id: str, body: RunClearing) -> Any:
     """A dry run answers with the task instances, and a real one with the run."""
     body.refuse("only_new", "note")
     clearing = Clearing(

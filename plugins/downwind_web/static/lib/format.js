@@ -11,6 +11,8 @@ export const clock = formatter(TIME);
 export const moment = formatter({ year: "numeric", ...DAY, ...TIME, timeZoneName: "short" });
 export const shortMoment = formatter({ ...DAY, hour: "2-digit", minute: "2-digit" });
 
+export const runDate = (run) => shortMoment(run.logical_date ?? run.run_after);
+
 export function duration(seconds) {
   if (seconds === 0) return "0 s";
   if (seconds < 0.001) return `${round(seconds * 1e6)} µs`;
@@ -36,6 +38,7 @@ export function elapsed({ started, ended }) {
   return started ? Math.max(((ended ? new Date(ended) : Date.now()) - new Date(started)) / 1000, 0) : null;
 }
 
+export const roughDuration = (seconds) => (seconds < 100 ? duration(seconds) : `${round(seconds / 60)} min`);
 export const took = (item) => (item.started ? duration(elapsed(item)) : "");
 export const round = (number) => number.toLocaleString(undefined, { maximumFractionDigits: number < 10 ? 1 : 0 });
 export const counted = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;

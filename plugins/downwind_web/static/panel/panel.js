@@ -10,14 +10,14 @@ import { Facts, Value } from "../parts/content.js";
 import { Loaded } from "../parts/feedback.js";
 import { Icon } from "../parts/icon.js";
 import { State } from "../parts/state.js";
-import { selecting } from "../parts/task-tools.js";
+import { NO_PANEL, selecting } from "../parts/task-tools.js";
 import { Explanation } from "./explanation.js";
 import { GroupMembers, Members } from "./members.js";
 import { Task } from "./task.js";
 
 export function Panel({ dag, tab, tree, column, query }) {
   const ids = { dag_id: dag.dag_id, run_id: query.run, task_id: query.task, map_index: query.index && Number(query.index) };
-  const closed = selecting({ run_id: null });
+  const closed = selecting(ids, null, NO_PANEL);
   useEffect(() => {
     const onKeyDown = ({ key }) => key === "Escape" && !document.querySelector("dialog") && go(closed);
     addEventListener("keydown", onKeyDown);

@@ -6,7 +6,7 @@ import { useSize } from "../lib/window.js";
 import { Icon, SHAPES } from "./icon.js";
 
 const MARGIN = 36;
-const LEGIBLE = 0.55;
+const LEGIBLE = 0.7;
 const MAX_LETTERS = 34;
 const PAN_KEYS = { ArrowLeft: [80, 0], ArrowRight: [-80, 0], ArrowUp: [0, 80], ArrowDown: [0, -80] };
 
@@ -33,13 +33,16 @@ export function Canvas({ layout, label, focus, selected, children }) {
   function reveal(id) {
     const node = layout.nodes.find((node) => node.id === id);
     if (!node) return;
-    const along = (at, start, size, room) => {
-      const [near, far] = [at + start * camera.scale, at + (start + size) * camera.scale];
-      return near >= 0 && far <= room ? at : at + Math.max((room - near - far) / 2, MARGIN - near);
+    // Along each axis it is centred, if it is out of sight, but without going past the graph's edge.
+    const along = (axis, size, room) => {
+      const [near, far] = [node[axis] * camera.scale, (node[axis] + node[size]) * camera.scale];
+      if (camera[axis] + near >= 0 && camera[axis] + far <= room) return camera[axis];
+      const centred = Math.max((room - near - far) / 2, MARGIN - near);
+      return Math.min(Math.max(centred, room - MARGIN - layout[size] * camera.scale), MARGIN);
     };
-    move(along(camera.x, node.x, node.width, width), along(camera.y, node.y, node.height, height));
+    move(along("x", "width", width), along("y", "height", height));
   }
-  useLayoutEffect(() => void (width && fit(fitting < LEGIBLE ? 0.8 : fitting)), [layout, width, height]);
+  useLayoutEffect(() => void (width && fit(fitting < LEGIBLE ? 0.85 : fitting)), [layout, width, height]);
   useLayoutEffect(() => void (width && reveal(focus)), [layout, width, height, focus]);
 
   const handlers = {

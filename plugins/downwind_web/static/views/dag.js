@@ -10,6 +10,7 @@ import { Ago } from "../parts/content.js";
 import { Links } from "../parts/controls.js";
 import { Loaded, Problem } from "../parts/feedback.js";
 import { PauseSwitch } from "../parts/pause.js";
+import { showsPanel } from "../parts/task-tools.js";
 import { Tags } from "./dags.js";
 import { Details } from "./details.js";
 import { Graph } from "./graph.js";
@@ -38,7 +39,7 @@ function Workspace({ dag, tab, query }) {
   const plan = useQuery("ui/plan", { dag_id, version }, { live: false, keep: true });
   const tree = useMemo(() => plan.data && buildTree(plan.data), [plan.data]);
   const groups = useGroups(tree, query.task);
-  const selection = { run: query.run, task: query.task, index: query.index };
+  const selection = { run: query.run, task: query.task, index: query.index, panel: query.panel };
   const shared = { dag, tab, query, tree, groups, column: column.data };
 
   return html`<div class="workspace">
@@ -58,10 +59,11 @@ function Workspace({ dag, tab, query }) {
         </div>
       </header>
       <${Links} look="tabs" label="Views" options=${TABS} current=${tab} href=${(name) => link(["dags", dag_id, name], selection)} />
+      ${!dag.active && html`<p class="note">${dag.held}</p>`}
       ${dag.errors.map((error) => html`<${Problem}><pre>${error}</pre><//>`)}
       <${Loaded} query=${plan}>${(data) => html`<${VIEWS[tab]} ...${shared} plan=${data} />`}<//>
     </section>
-    ${query.run && tree && html`<${Panel} ...${shared} column=${column} />`}
+    ${showsPanel(query) && tree && html`<${Panel} ...${shared} column=${column} />`}
   </div>`;
 }
 

@@ -1,7 +1,7 @@
 // The list of DAGs, under the files that failed to load.
 
 import { TriggerButton } from "../dialogs/trigger.js";
-import { counted, shortMoment } from "../lib/format.js";
+import { counted, runDate } from "../lib/format.js";
 import { useQuery } from "../lib/query.js";
 import { here, link, linkTo } from "../lib/route.js";
 import { html } from "../lib/view.js";
@@ -54,7 +54,7 @@ export function Tags({ tags }) {
 }
 
 function runMark(run) {
-  const label = `${stateName(run.state)}: ${run.run_id}, ${shortMoment(run.run_after)}`;
+  const label = `${stateName(run.state)}: ${run.run_id}, ${runDate(run)}`;
   return html`<a href=${linkTo(run)} title=${label} aria-label=${label} tabindex="-1"><${Mark} state=${run.state} /></a>`;
 }
 

@@ -14,6 +14,7 @@ export function Details({ dag, plan }) {
     "Time zone": plan.schedule?.zone ?? "UTC",
     "Catches up": plan.schedule?.catchup ? "Yes" : "No",
     "Next run": dag.next_run_after && moment(dag.next_run_after),
+    "Held because": dag.held,
     "Next interval": dag.next_data_interval?.map(moment).join(" to "),
     Tasks: dag.task_count,
     "Active runs": `${dag.active_runs}${dag.max_active_runs == null ? "" : ` of at most ${dag.max_active_runs}`}`,

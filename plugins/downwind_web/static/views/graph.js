@@ -28,7 +28,7 @@ export function Graph({ dag, plan, tree, groups, column, query }) {
     return html`<${Box} key=${node.id} node=${node} title=${titleOf(item)} note=${noteOn(item, cell)} state=${cell?.state} isSelected=${node.id === focus} ...${behaviour} />`;
   }
   if (!tree.tasks.size) return html`<${Empty} title="This DAG has no tasks" />`;
-  return html`<${TaskTools} tree=${tree} groups=${groups} query=${query}><${RunPicker} dag=${dag} run=${column?.run} /><//>
+  return html`<${TaskTools} tree=${tree} groups=${groups} query=${query}><${RunPicker} dag=${dag} run=${column?.run} query=${query} /><//>
     <${Canvas} layout=${layout} label="Tasks" focus=${focus} selected=${focus}>${layout.nodes.map(draw)}<//>`;
 }
 

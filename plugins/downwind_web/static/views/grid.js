@@ -1,6 +1,6 @@
 // Runs by tasks, the newest run beside the names.
 
-import { elapsed, shortMoment, took } from "../lib/format.js";
+import { elapsed, runDate, took } from "../lib/format.js";
 import { useQuery } from "../lib/query.js";
 import { buildTree, cellOf, memberCount } from "../lib/tree.js";
 import { html, useMemo, useRef } from "../lib/view.js";
@@ -36,7 +36,7 @@ function Cells({ columns, plan, groups, query }) {
   const tree = useMemo(() => buildTree(plan, columns.flatMap(({ cells }) => Object.keys(cells))), [plan, columns]);
   const items = useMemo(() => foundItems(tree, groups, query.search), [tree, groups, query.search]);
   const { shown, first, style } = useWindow(scroller, items, items.findIndex(({ id }) => id === query.task));
-  const longest = Math.max(...columns.map(({ run }) => elapsed(run) ?? 0)) || 1;
+  const longest = Math.max(...columns.map(({ run }) => (run.ended ? elapsed(run) : 0))) || 1;
   const selected = columns.find(({ run }) => run.run_id === query.run);
   const tabStop = selected ?? columns[0];
 
@@ -44,9 +44,9 @@ function Cells({ columns, plan, groups, query }) {
     const { run } = column;
     const label = `Run ${run.run_id}: ${stateName(run.state)} ${took(run)}`.trim();
     return html`<div role="columnheader" key=${run.run_id} class=${column === selected ? "chosen" : null}>
-      ${position % DATE_EVERY === 0 && html`<time>${shortMoment(run.logical_date ?? run.run_after)}</time>`}
+      ${position % DATE_EVERY === 0 && html`<time>${runDate(run)}</time>`}
       <a href=${selecting(run)} title=${label} aria-label=${label} tabindex=${column === tabStop ? 0 : -1} data-state=${run.state}>
-        <span class="bar" style=${{ height: `${2 + (40 * (elapsed(run) ?? 0)) / longest}px` }} /><${Mark} state=${run.state} />
+        <span class="bar" style=${{ height: `${2 + 40 * Math.min(elapsed(run) / longest, 1)}px` }} /><${Mark} state=${run.state} />
       </a>
     </div>`;
   }

@@ -1,6 +1,6 @@
 // The four signals over the last minutes.
 
-import { duration, round, words } from "../lib/format.js";
+import { roughDuration, round, words } from "../lib/format.js";
 import { useQuery } from "../lib/query.js";
 import { html } from "../lib/view.js";
 import { Chart } from "../parts/chart.js";
@@ -44,7 +44,7 @@ function Charts({ samples }) {
       chart("Share in use of the fullest", named(seen("saturation"), (name) => peak((s) => s.saturation[name])), (share) => `${round(share * 100)}%`),
       chart("Unfinished tasks", { Running: peak((s) => s.tasks.running), Scheduled: peak((s) => s.tasks.scheduled), Waiting: peak((s) => s.tasks.deferred) }),
     ],
-    Latency: LATENCIES.map((name) => chart(words(name), { Median: peak((s) => s.latency[name]?.[0]), p99: peak((s) => s.latency[name]?.[1]) }, duration, 0.001)),
+    Latency: LATENCIES.map((name) => chart(words(name), { Median: peak((s) => s.latency[name]?.[0]), p99: peak((s) => s.latency[name]?.[1]) }, roughDuration, 0.001)),
   };
   return Object.entries(signals).map(([title, charts]) => html`<section class="signal"><h2>${title}</h2><div class="charts">${charts}</div></section>`);
 }

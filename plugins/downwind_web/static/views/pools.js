@@ -15,7 +15,7 @@ const COLUMNS = {
   "Slots in use": ({ used, slots }) => slots === null ? `${used.toLocaleString()}, with no limit` : html`<div class="titled"><progress max=${slots || 1} value=${used} aria-hidden="true" />${used} of ${slots}</div>`,
   Queued: (pool) => pool.queued.toLocaleString(),
   Rate: (pool) => (pool.rate ? `${pool.rate} a second` : "Any"),
-  "Held longest by": (pool) => pool.holders.slice(0, HOLDERS_SHOWN).map((task) => html`<p><a href=${linkTo(task)}>${task.dag_id} / ${instanceName(task)}</a></p>`),
+  "Held longest by": (pool) => pool.holders.slice(0, HOLDERS_SHOWN).map((task) => html`<p><a href=${linkTo(task)}>${task.dag_id} / ${instanceName(task)}</a> <span class="muted">${task.run_id}</span></p>`),
 };
 
 export function Pools({ query }) {

@@ -15,7 +15,7 @@ const TICKS = [0, 0.25, 0.5, 0.75, 1];
 
 export function Timeline({ dag, tree, groups, column, query }) {
   if (!dag.recent_runs.length) return html`<${Empty} title="No runs">Trigger one to see its timeline.<//>`;
-  return html`<${TaskTools} tree=${tree} groups=${groups} query=${query}><${RunPicker} dag=${dag} run=${column?.run} /><//>
+  return html`<${TaskTools} tree=${tree} groups=${groups} query=${query}><${RunPicker} dag=${dag} run=${column?.run} query=${query} /><//>
     ${column && html`<${Bars} tree=${tree} groups=${groups} column=${column} query=${query} />`}`;
 }
 
@@ -36,9 +36,9 @@ function Bars({ tree, groups, column: { run, cells }, query }) {
     const left = cell.started ? percent(elapsed({ started: whole.started, ended: cell.started })) : 0;
     return html`<div key=${item.id} class=${item.id === query.task ? "row chosen" : "row"}>
       <div class="name"><${TaskName} item=${item} groups=${groups} href=${selecting(run, item.id)} /><${Mark} state=${cell.state} /></div>
-      <a class="lane" href=${selecting(run, item.id)} tabindex="-1" data-state=${cell.state}>
+      <a class="lane" href=${selecting(run, item.id)} tabindex="-1" aria-label=${label} data-state=${cell.state}>
         ${cell.started && html`<span class=${item.children ? "bar thin" : "bar"} style=${{ marginLeft: left, width: percent(elapsed(cell)) }} />`}
-        <span class="muted">${label}</span>
+        <span class="muted">${cell.state === "success" && cell.started ? took(cell) : label}</span>
       </a>
     </div>`;
   }
