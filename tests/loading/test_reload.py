@@ -132,6 +132,18 @@ async def test_a_missing_helper_or_pool_is_made_good_without_touching_the_file(s
     assert (await answer(engine, "a"), await answer(engine, "b")) == (1, 1)
 
 
+async def test_the_engine_starts_without_a_slow_file_and_a_trigger_waits_for_it(start, folder, monkeypatch):
+    monkeypatch.setattr("downwind.runtime.folders._PATIENCE_SECONDS", 0.01)
+    slow = "import os, time\nwhile not os.path.exists(__file__ + '.go'): time.sleep(0.01)"
+    write(folder, {"a.py": dag_file("slow", head=slow), "b.py": dag_file("quick")})
+    engine = await start(DagFolder(folder, reload=False))
+    assert await answer(engine, "quick") == 1
+    write(folder, {"a.py.go": "", "b.py": dag_file("quick", "2")})
+    assert (await answer(engine, "slow"), await answer(engine, "quick")) == (1, 1)
+    await engine.reload()
+    assert await answer(engine, "quick") == 2
+
+
 async def test_a_faulty_file_that_was_named_raises(start, folder):
     write(folder, {"a.py": "raise ValueError('no')"})
     with pytest.raises(DagError, match=r"a\.py:1: ValueError: no"):

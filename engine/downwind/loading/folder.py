@@ -30,7 +30,7 @@ class DagFolder:
         safe_mode: Import only files that mention `downwind` or `airflow`, and `dag` or `asset`.
         ignore_syntax: That of `.airflowignore`. By default `regexp` for Airflow 2, and otherwise `glob`.
         import_timeout: How many seconds a file may take to import. By default 30.
-        reload: Pick up edits while the engine runs.
+        reload: Pick up edits by itself. Otherwise only `engine.reload()` does.
     """
 
     path: str | os.PathLike[str]

@@ -73,10 +73,6 @@ class Library:
         self._limiter = anyio.CapacityLimiter(1)
 
     @property
-    def reloads(self) -> bool:
-        return any(shelf.scanner.reload for shelf in self._shelves)
-
-    @property
     def is_loading(self) -> bool:
         return bool(self._loading)
 
@@ -90,12 +86,12 @@ class Library:
         self._shelves.append(_Shelf(scanner, FolderModules(scanner.import_path)))
         await self._refresh(self._shelves[-1])
 
-    async def refresh(self, *, everything: bool = False) -> None:
-        """Start loading what has changed, or else `everything`."""
+    async def refresh(self, *, on_request: bool = False) -> None:
+        """Start loading what has changed: on request, even in folders that do not reload by themselves."""
         self.scan_seconds = 0.0
         for shelf in list(self._shelves):
-            if everything or shelf.scanner.reload:
-                await self._refresh(shelf, everything)
+            if on_request or shelf.scanner.reload:
+                await self._refresh(shelf)
 
     async def settle(self, patience_seconds: float | None = None) -> None:
         """Wait until every file has loaded, or until none has finished for `patience_seconds`."""
@@ -143,12 +139,10 @@ class Library:
         for loader in self._plugins or ():
             await loader.aclose()
 
-    async def _refresh(self, shelf: _Shelf, everything: bool = False) -> None:
+    async def _refresh(self, shelf: _Shelf) -> None:
         async with self._scanning:
             known = dict(shelf.entries)
-            stale, gone = await anyio.to_thread.run_sync(
-                self._scan, shelf, known, everything, limiter=self._limiter
-            )
+            stale, gone = await anyio.to_thread.run_sync(self._scan, shelf, known, limiter=self._limiter)
             for path in gone:
                 if loading := shelf.entries.pop(path).loading:
                     loading.cancel()
@@ -165,16 +159,14 @@ class Library:
             if gone:
                 self._on_change()
 
-    def _scan(
-        self, shelf: _Shelf, known: dict[str, _Entry], everything: bool
-    ) -> tuple[list[_Found], set[str]]:
+    def _scan(self, shelf: _Shelf, known: dict[str, _Entry]) -> tuple[list[_Found], set[str]]:
         """The files to load, and those to drop. It runs in a thread."""
         began, now = time.thread_time(), time.monotonic()
         before, shelf.stamps = shelf.stamps, shelf.scanner.scan()
         helpers_changed = shelf.modules.forget_if_edited()
         anything_changed = helpers_changed or before != shelf.stamps
         imported = {path: stamp_of(path) for path in {p for entry in known.values() for p in entry.imported}}
-        stale = {path for path, stamp in shelf.stamps.items() if everything or before.get(path) != stamp}
+        stale = {path for path, stamp in shelf.stamps.items() if before.get(path) != stamp}
         stale.update(
             path
             for path, entry in known.items()

@@ -64,8 +64,8 @@ class Folders(Service):
         if errors := [error for report in self.reports if report.path in named for error in report.errors]:
             raise DagError("\n".join(errors))
 
-    async def reload(self, *, everything: bool = False) -> None:
-        await self._library.refresh(everything=everything)
+    async def reload(self) -> None:
+        await self._library.refresh(on_request=True)
         await self.settle()
 
     async def settle(self, dag_id: str | None = None) -> None:
@@ -153,8 +153,6 @@ class ListFiles(Question[list[FileReport]]):
 
 
 class Reload(Command[list[FileReport]]):
-    everything: bool = False
-
     async def apply(self, leader: "Leader") -> list[FileReport]:
-        await leader.folders.reload(everything=self.everything)
+        await leader.folders.reload()
         return leader.folders.reports
