@@ -53,8 +53,9 @@ async def test_it_repairs_a_run(connect, etl, calls):
     assert (await call("DagRun.get_dag_run", "etl", "1")).state == "success"
     assert calls == {"prepare": 1, "download": 2, "load": 1}
     assert (await call("TaskInstance.get_task_instance_tries", "etl", "1", "download")).total_entries == 2
-    [entry] = (await call("XCom.get_xcom_entries", "etl", "1", "load")).xcom_entries
-    assert (await call("XCom.get_xcom_entry", "etl", "1", "load", entry.key)).actual_instance.value == 6
+    load = {"dag_id": "etl", "dag_run_id": "1", "task_id": "load"}
+    [entry] = (await call("XCom.get_xcom_entries", **load)).xcom_entries
+    assert (await call("XCom.get_xcom_entry", **load, xcom_key=entry.key)).actual_instance.value == 6
 
     marking = client.PatchTaskInstanceBody(new_state="failed")
     assert (await call("TaskInstance.patch_task_instance", "etl", "1", "load", marking)).total_entries == 1
