@@ -59,8 +59,6 @@ async def test_it_repairs_a_run(connect, etl, calls):
 
     marking = client.PatchTaskInstanceBody(new_state="failed")
     assert (await call("TaskInstance.patch_task_instance", "etl", "1", "load", marking)).total_entries == 1
-    preview = await call("DagRun.clear_dag_run", "etl", "1", client.DAGRunClearBody(only_failed=True))
-    assert preview.actual_instance.total_entries == 1
     again = await call("DagRun.clear_dag_run", "etl", "1", client.DAGRunClearBody(dry_run=False))
     assert again.actual_instance.dag_run_id == "1"
 

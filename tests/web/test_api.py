@@ -68,13 +68,14 @@ async def test_a_failure_is_seen_explained_and_repaired(start, open_api, etl, ca
     clearing = {"dag_run_id": "1", "task_ids": ["download"], "include_downstream": True}
     preview = by_task(await api.post("dags/etl/clearTaskInstances", json=clearing))
     assert preview == {("download", -1): "failed", ("load", -1): "upstream_failed"}
+    assert by_task(await api.post("dags/etl/dagRuns/1/clear", json={"only_failed": True})) == preview
     assert (await run.report()).state == "failed"
     ok(await api.post("dags/etl/clearTaskInstances", json=clearing | {"dry_run": False}))
     assert (await run.wait()).state == "success"
     assert calls == {"prepare": 1, "download": 2, "load": 1}
     tries = ok(await api.get(f"{tasks}/download/tries"))["task_instances"]
     assert [each["state"] for each in tries] == ["failed", "success"]
-    assert 'http_server_responses_total{status="200"} 8' in (await api.get("http://localhost/metrics")).text
+    assert 'http_server_responses_total{status="200"} 9' in (await api.get("http://localhost/metrics")).text
 
 
 async def test_a_trigger_is_idempotent_and_keeps_its_dates(open_api, mapped):

@@ -51,20 +51,31 @@ function Sidebar({ current, session }) {
   const counts = { runs: stats.data?.runs.running, waiting: stats.data?.tasks.deferred };
   const otherTheme = theme === "dark" ? "light" : "dark";
   return html`<nav class="sidebar" aria-label="Sections">
-    <a class="brand" href="#/dags"><img src="static/icon.svg" alt="" /><span>downwind</span></a>
+    <a class="brand" href="#/dags"><img src="static/icon.svg" alt="" /> <span>downwind</span></a>
     ${Object.entries(SECTIONS).map(
-      ([name, { title }]) => html`<a class="item" href=${link([name])} title=${title} aria-current=${name === current ? "page" : null}>
-        <${Icon} name=${name} /><span>${title}</span>
-        ${counts[name] > 0 && html`<span class="count">${counts[name].toLocaleString()}</span>`}
-      </a>`,
+      ([name, { title }]) =>
+        html`<a
+          class="item"
+          href=${link([name])}
+          title=${title}
+          aria-current=${name === current ? "page" : null}
+        >
+          <${Icon} name=${name} />
+          <span>${title}</span>
+          ${counts[name] > 0 && html`<span class="count">${counts[name].toLocaleString()}</span>`}
+        </a>`,
     )}
     <footer>
       <button class="item" onClick=${toggleTheme} title=${`Use the ${otherTheme} theme`}>
-        <${Icon} name=${otherTheme} /><span>Use the ${otherTheme} theme</span>
+        <${Icon} name=${otherTheme} />
+        <span>Use the ${otherTheme} theme</span>
       </button>
-      ${session?.can_sign_out && html`<form method="post" action="sign-out">
-        <button class="item" title="Sign out"><${Icon} name="leave" /><span>Sign out</span></button>
-      </form>`}
+      ${
+        session?.can_sign_out &&
+        html`<form method="post" action="sign-out">
+          <button class="item" title="Sign out"><${Icon} name="leave" /> <span>Sign out</span></button>
+        </form>`
+      }
       <p class="item" role="status">
         <${Icon} name=${stats.error ? "warning" : "live"} class=${stats.error ? "bad" : "good"} />
         <span>${stats.error ? "Not connected" : "Live"}${session?.user.read_only && ", read-only"}</span>

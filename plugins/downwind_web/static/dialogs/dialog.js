@@ -12,7 +12,9 @@ import { toast } from "../parts/toasts.js";
 export function Action({ label, icon, look, dialog: Form, ...properties }) {
   const [isOpen, setOpen] = useState(false);
   if (useUser().read_only) return null;
-  return html`<button class=${look} onClick=${() => setOpen(true)}>${icon && html`<${Icon} name=${icon} />`}${label}</button>
+  return html`<button class=${look} onClick=${() => setOpen(true)}>
+      ${icon && html`<${Icon} name=${icon} />`}${label}
+    </button>
     ${isOpen && html`<${Form} ...${properties} close=${() => setOpen(false)} />`}`;
 }
 
@@ -46,7 +48,9 @@ export function Dialog({ title, verb, look = "primary", disabled, submit, close,
 }
 
 export function Field({ label, help, children }) {
-  return html`<label class="field"><span>${label}</span>${children}${help && html`<small>${help}</small>`}</label>`;
+  return html`<label class="field"
+    ><span>${label}</span>${children}${help && html`<small>${help}</small>`}</label
+  >`;
 }
 
 export function readJson(what, text) {

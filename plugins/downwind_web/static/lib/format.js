@@ -28,7 +28,12 @@ export function relative(time) {
   const seconds = (new Date(time) - Date.now()) / 1000;
   const size = Math.abs(seconds);
   if (size < 1) return "just now";
-  const [unit, name] = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]].find(([unit]) => size >= unit);
+  const [unit, name] = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+    [1, "s"],
+  ].find(([unit]) => size >= unit);
   const span = `${Math.floor(size / unit)} ${name}`;
   return seconds < 0 ? `${span} ago` : `in ${span}`;
 }
@@ -40,7 +45,9 @@ export function elapsed({ started, ended }) {
 
 export const roughDuration = (seconds) => (seconds < 100 ? duration(seconds) : `${round(seconds / 60)} min`);
 export const took = (item) => (item.started ? duration(elapsed(item)) : "");
-export const round = (number) => number.toLocaleString(undefined, { maximumFractionDigits: number < 10 ? 1 : 0 });
+export const round = (number) =>
+  number.toLocaleString(undefined, { maximumFractionDigits: number < 10 ? 1 : 0 });
 export const counted = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
-export const instanceName = ({ task_id, map_index }) => (map_index >= 0 ? `${task_id}[${map_index}]` : task_id);
+export const instanceName = ({ task_id, map_index }) =>
+  map_index >= 0 ? `${task_id}[${map_index}]` : task_id;

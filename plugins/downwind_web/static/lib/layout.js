@@ -15,9 +15,14 @@ export function layOut(nodes, edges) {
   const boxes = nodes.filter((node) => !node.isFrame);
   const depths = depthsOf(boxes, edges);
   const crossings = edges.reduce((sum, { from, to }) => sum + Math.abs(depths.get(to) - depths.get(from)), 0);
-  const placed = boxes.length + crossings > MAX_DAGRE_NODES ? inColumns(boxes, edges, depths) : withDagre(nodes, edges);
+  const placed =
+    boxes.length + crossings > MAX_DAGRE_NODES ? inColumns(boxes, edges, depths) : withDagre(nodes, edges);
   const extent = (far) => placed.nodes.reduce((most, node) => Math.max(most, far(node)), 1);
-  return { ...placed, width: extent((node) => node.x + node.width), height: extent((node) => node.y + node.height) };
+  return {
+    ...placed,
+    width: extent((node) => node.x + node.width),
+    height: extent((node) => node.y + node.height),
+  };
 }
 
 function withDagre(nodes, edges) {
@@ -25,7 +30,8 @@ function withDagre(nodes, edges) {
   const key = (id) => `:${id}`;
   const graph = new Graph({ compound: true, multigraph: true });
   graph.setGraph({ rankdir: "LR", nodesep: 26, ranksep: 48, edgesep: 22 });
-  for (const { id, width, height, isFrame } of nodes) graph.setNode(key(id), isFrame ? {} : { width, height });
+  for (const { id, width, height, isFrame } of nodes)
+    graph.setNode(key(id), isFrame ? {} : { width, height });
   for (const { id, parent } of nodes) if (parent) graph.setParent(key(id), key(parent));
   edges.forEach(({ from, to, label }, name) => {
     const room = label ? { width: labelWidth(label), height: 20, labelpos: "c" } : {};
@@ -38,7 +44,9 @@ function withDagre(nodes, edges) {
   });
   return {
     nodes: placed,
-    edges: connect(placed, edges, ({ from, to }, name) => graph.edge(key(from), key(to), `${name}`).points.slice(1, -1)),
+    edges: connect(placed, edges, ({ from, to }, name) =>
+      graph.edge(key(from), key(to), `${name}`).points.slice(1, -1),
+    ),
   };
 }
 
@@ -66,7 +74,8 @@ function connect(nodes, edges, bendsOf) {
     const bends = bendsOf(edge, position);
     const middle = bends[bends.length >> 1] ?? { x: (start.x + end.x) / 2, y: (start.y + end.y) / 2 };
     // A lone bend only keeps room for a label. Without one, a single curve is easier to follow.
-    const points = bends.length === 1 && !edge.label && start.x < end.x ? [start, end] : [start, ...bends, end];
+    const points =
+      bends.length === 1 && !edge.label && start.x < end.x ? [start, end] : [start, ...bends, end];
     return { ...edge, middle, path: curve(points) };
   });
 }

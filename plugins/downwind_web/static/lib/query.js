@@ -26,7 +26,10 @@ export function useQuery(path, params, { live = true, keep = false } = {}) {
     async function load() {
       clearTimeout(timer);
       const [ownTurn, began] = [++turn, performance.now()];
-      const { text, error } = await fetchText(url).then((text) => ({ text }), (error) => ({ error }));
+      const { text, error } = await fetchText(url).then(
+        (text) => ({ text }),
+        (error) => ({ error }),
+      );
       if (ownTurn !== turn) return;
       if (error) setAnswer((last) => ({ url, error, data: last.url === url ? last.data : undefined }));
       else if (text !== lastText) setAnswer({ url, data: parseJson(text) });

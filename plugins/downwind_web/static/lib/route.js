@@ -6,7 +6,10 @@ import { useEffect, useState } from "./view.js";
 function current() {
   const [path, search] = location.hash.slice(1).split(/\?(.*)/);
   const decode = (part) => new URLSearchParams(`part=${part}`).get("part"); // which never throws
-  return { path: path.split("/").filter(Boolean).map(decode), query: Object.fromEntries(new URLSearchParams(search)) };
+  return {
+    path: path.split("/").filter(Boolean).map(decode),
+    query: Object.fromEntries(new URLSearchParams(search)),
+  };
 }
 
 export function useRoute() {
@@ -32,7 +35,11 @@ export function here(changes) {
 
 // A run or a task instance, in one of its DAG's views.
 export function linkTo({ dag_id, run_id, task_id, map_index }, tab = "grid") {
-  return link(["dags", dag_id, tab], { run: run_id, task: task_id || null, index: map_index >= 0 ? map_index : null });
+  return link(["dags", dag_id, tab], {
+    run: run_id,
+    task: task_id || null,
+    index: map_index >= 0 ? map_index : null,
+  });
 }
 
 export function go(href) {

@@ -1,8 +1,19 @@
 // A plan's tasks inside their groups, and the states of those groups.
 
-const BY_URGENCY = ["failed", "up_for_retry", "running", "deferred", "scheduled", "upstream_failed", "none", "success", "skipped"];
+const BY_URGENCY = [
+  "failed",
+  "up_for_retry",
+  "running",
+  "deferred",
+  "scheduled",
+  "upstream_failed",
+  "none",
+  "success",
+  "skipped",
+];
 
-// Each item has `id`, `label`, `parent` and `depth`; a task has its `spec`, and a group `children` and `taskIds`.
+// Each item has `id`, `label`, `parent` and `depth`.
+// A task also has its `spec`, and a group its `children` and `taskIds`.
 export function buildTree(plan, otherTaskIds = []) {
   const specs = new Map((plan.groups ?? []).map((spec) => [spec.group_id, spec]));
   const root = { id: "", depth: -1, children: [], taskIds: [] };
@@ -34,7 +45,9 @@ export function buildTree(plan, otherTaskIds = []) {
 
 // What shows, from top to bottom, when only some groups are open.
 export function visibleItems(group, isOpen) {
-  return group.children.flatMap((item) => (item.children && isOpen(item.id) ? [item, ...visibleItems(item, isOpen)] : [item]));
+  return group.children.flatMap((item) =>
+    item.children && isOpen(item.id) ? [item, ...visibleItems(item, isOpen)] : [item],
+  );
 }
 
 // An item's cell in one run. A group's sums up its tasks'.
@@ -43,7 +56,8 @@ export function cellOf(item, cells) {
   if (!item.children || !own.length) return own[0];
   const started = own.map((cell) => cell.started).filter(Boolean);
   const ended = own.map((cell) => cell.ended).filter(Boolean);
-  const extreme = (times, sign) => times.reduce((a, b) => (sign * (new Date(b) - new Date(a)) > 0 ? b : a), times[0]);
+  const extreme = (times, sign) =>
+    times.reduce((a, b) => (sign * (new Date(b) - new Date(a)) > 0 ? b : a), times[0]);
   return {
     state: BY_URGENCY.find((state) => own.some((cell) => cell.state === state)),
     started: extreme(started, -1),

@@ -18,20 +18,38 @@ export function Log({ ids, number }) {
   useLayoutEffect(() => {
     if (isAtEnd.current) scroller.current.scrollTop = scroller.current.scrollHeight;
   }, [lines]);
-  const onScroll = ({ target }) => (isAtEnd.current = target.scrollHeight - target.scrollTop - target.clientHeight < 40);
+  const onScroll = ({ target }) =>
+    (isAtEnd.current = target.scrollHeight - target.scrollTop - target.clientHeight < 40);
   const first = Math.max(lines.length - room, 0);
   return html`${error && html`<${Problem}>${error.message}<//>`}
-    <div class="log" role="log" aria-label=${`Log of try ${number}`} tabindex="0" ref=${scroller} onScroll=${onScroll}>
-      ${first > 0 && html`<button onClick=${() => setRoom(room * 2)}>Show earlier lines (${first.toLocaleString()})</button>`}
+    <div
+      class="log"
+      role="log"
+      aria-label=${`Log of try ${number}`}
+      tabindex="0"
+      ref=${scroller}
+      onScroll=${onScroll}
+    >
+      ${
+        first > 0 &&
+        html`<button onClick=${() => setRoom(room * 2)}>
+          Show earlier lines (${first.toLocaleString()})
+        </button>`
+      }
       ${lines.slice(first).map((line, position) => drawLine(line, first + position))}
-      ${!ended ? html`<p class="end">Following…</p>` : !lines.length && html`<p class="end">This try logged nothing.</p>`}
+      ${
+        !ended
+          ? html`<p class="end">Following…</p>`
+          : !lines.length && html`<p class="end">This try logged nothing.</p>`
+      }
     </div>`;
 }
 
 function drawLine(line, key) {
   const [, time, level, text = line] = line.match(LINE) ?? [];
   return html`<p key=${key} data-level=${level}>
-    <time title=${time}>${Date.parse(time) ? clock(time) : time}</time><span>${level && html`<b>${level} </b>`}${text}</span>
+    <time title=${time}>${Date.parse(time) ? clock(time) : time}</time
+    ><span>${level && html`<b>${level} </b>`}${text}</span>
   </p>`;
 }
 
@@ -44,7 +62,11 @@ function useLog(ids, try_number) {
       try {
         const page = await get("ui/log", { ...ids, try_number, offset });
         const added = page.text ? page.text.replace(/\n$/, "").split("\n") : [];
-        setLog((last) => (added.length || page.ended || last.error ? { lines: last.lines.concat(added), ended: page.ended } : last));
+        setLog((last) =>
+          added.length || page.ended || last.error
+            ? { lines: last.lines.concat(added), ended: page.ended }
+            : last,
+        );
         if (!page.ended) setTimeout(follow, page.more ? 0 : FOLLOW_MS, page.offset);
       } catch (error) {
         setLog((last) => ({ ...last, error }));

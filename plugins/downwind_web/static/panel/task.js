@@ -14,12 +14,19 @@ import { Explanation } from "./explanation.js";
 import { Log } from "./log.js";
 import { Rendered, XComs } from "./values.js";
 
-const TABS = [["overview", "Overview"], ["log", "Log"], ["xcoms", "XComs"], ["rendered", "Rendered fields"]];
+const TABS = [
+  ["overview", "Overview"],
+  ["log", "Log"],
+  ["xcoms", "XComs"],
+  ["rendered", "Rendered fields"],
+];
 const TRIES_OFFERED = 8;
 
 export function Task({ ids, ...rest }) {
   const instance = useQuery("ui/instance", ids);
-  return html`<${Loaded} query=${instance}>${(task) => html`<${Instance} ids=${ids} task=${task} ...${rest} />`}<//>`;
+  return html`<${Loaded} query=${instance}>
+    ${(task) => html`<${Instance} ids=${ids} task=${task} ...${rest} />`}
+  <//>`;
 }
 
 function Instance({ ids, task, spec, tab, query }) {
@@ -35,11 +42,23 @@ function Instance({ ids, task, spec, tab, query }) {
   };
   return html`<div class="actions">
       <${State} state=${task.state} />
-      <${Action} label="Clear" icon="up_for_retry" look=${task.state === "failed" ? "primary" : null} dialog=${Clear} ids=${ids} />
+      <${Action}
+        label="Clear"
+        icon="up_for_retry"
+        look=${task.state === "failed" ? "primary" : null}
+        dialog=${Clear}
+        ids=${ids}
+      />
       <${Action} label="Mark as…" dialog=${MarkAs} ids=${ids} />
     </div>
     ${task.error && html`<${Problem}><pre>${task.error}</pre><//>`}
-    <${Links} look="tabs" label="About the task" options=${TABS} current=${current} href=${(panel) => here({ panel })} />
+    <${Links}
+      look="tabs"
+      label="About the task"
+      options=${TABS}
+      current=${current}
+      href=${(panel) => here({ panel })}
+    />
     ${pages[current]}`;
 }
 
@@ -56,7 +75,8 @@ function Overview({ ids, task, spec = {}, tab, tries }) {
     Pool: task.pool,
   };
   const columns = {
-    Try: ({ try_number }) => html`<a href=${here({ panel: "log", try: try_number })}>Log of try ${try_number}</a>`,
+    Try: ({ try_number }) =>
+      html`<a href=${here({ panel: "log", try: try_number })}>Log of try ${try_number}</a>`,
     State: (attempt) => html`<span title=${attempt.error}><${State} state=${attempt.state} /></span>`,
     Started: (attempt) => html`<${Ago} time=${attempt.started} />`,
     Duration: (attempt) => attempt.ended && took(attempt),
@@ -65,13 +85,31 @@ function Overview({ ids, task, spec = {}, tab, tries }) {
     ${task.state !== "success" && html`<${Explanation} ids=${ids} tab=${tab} />`}
     <${Facts} facts=${facts} />
     ${tries.length > 0 && html`<${Table} columns=${columns} rows=${tries.toReversed()} />`}
-    ${spec.doc && html`<div><h3>Documentation</h3><p class="doc">${spec.doc.trim()}</p></div>`}
+    ${
+      spec.doc &&
+      html`<div>
+        <h3>Documentation</h3>
+        <p class="doc">${spec.doc.trim()}</p>
+      </div>`
+    }
   </div>`;
 }
 
 function Logs({ ids, tries, number }) {
   if (!number) return html`<${Empty} title="No log yet">This task has not started.<//>`;
-  const options = tries.slice(-TRIES_OFFERED).map(({ try_number, state }) => [try_number, html`<span title=${stateName(state)}><${Mark} state=${state} /></span>Try ${try_number}`]);
-  return html`${tries.length > 1 && html`<${Links} label="Try" options=${options} current=${number} href=${(chosen) => here({ panel: "log", try: chosen })} />`}
-    <${Log} key=${number} ids=${ids} number=${number} />`;
+  const options = tries
+    .slice(-TRIES_OFFERED)
+    .map(({ try_number, state }) => [
+      try_number,
+      html`<span title=${stateName(state)}><${Mark} state=${state} /></span>Try ${try_number}`,
+    ]);
+  return html`${
+      tries.length > 1 &&
+      html`<${Links}
+        label="Try"
+        options=${options}
+        current=${number}
+        href=${(chosen) => here({ panel: "log", try: chosen })}
+      />`
+    } <${Log} key=${number} ids=${ids} number=${number} />`;
 }

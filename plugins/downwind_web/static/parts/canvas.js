@@ -49,30 +49,59 @@ export function Canvas({ layout, label, focus, selected, children }) {
     onWheel(event) {
       event.preventDefault();
       const { left, top } = frame.current.getBoundingClientRect();
-      if (event.ctrlKey || event.metaKey) zoom(2 ** (-event.deltaY / 200), event.clientX - left, event.clientY - top);
+      if (event.ctrlKey || event.metaKey)
+        zoom(2 ** (-event.deltaY / 200), event.clientX - left, event.clientY - top);
       else move(camera.x - event.deltaX, camera.y - event.deltaY);
     },
-    onPointerDown: (event) => event.target.closest("[data-node]") || event.currentTarget.setPointerCapture(event.pointerId),
+    onPointerDown: (event) =>
+      event.target.closest("[data-node]") || event.currentTarget.setPointerCapture(event.pointerId),
     onPointerMove(event) {
-      if (event.currentTarget.hasPointerCapture(event.pointerId)) move(camera.x + event.movementX, camera.y + event.movementY);
+      if (event.currentTarget.hasPointerCapture(event.pointerId))
+        move(camera.x + event.movementX, camera.y + event.movementY);
     },
     onKeyDown({ key }) {
       if (PAN_KEYS[key]) move(camera.x + PAN_KEYS[key][0], camera.y + PAN_KEYS[key][1]);
     },
     onFocusIn: ({ target }) => target.matches(":focus-visible") && reveal(target.dataset.node),
   };
-  const tool = (icon, title, onClick) => html`<button class="square" title=${title} aria-label=${title} onClick=${onClick}><${Icon} name=${icon} /></button>`;
+  const tool = (icon, title, onClick) =>
+    html`<button class="square" title=${title} aria-label=${title} onClick=${onClick}>
+      <${Icon} name=${icon} />
+    </button>`;
   return html`<div class="canvas" ref=${frame}>
     <div class="zoom">
-      ${tool("plus", "Zoom in", () => zoom(1.3))}${tool("minus", "Zoom out", () => zoom(1 / 1.3))}${tool("fit", "Show all", () => fit())}
+      ${tool("plus", "Zoom in", () => zoom(1.3))} ${tool("minus", "Zoom out", () => zoom(1 / 1.3))}
+      ${tool("fit", "Show all", () => fit())}
     </div>
     <svg role="group" aria-label=${label} tabindex="0" ...${handlers}>
-      <marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="8" markerHeight="8" markerUnits="userSpaceOnUse" orient="auto">
+      <marker
+        id="arrow"
+        viewBox="0 0 8 8"
+        refX="8"
+        refY="4"
+        markerWidth="8"
+        markerHeight="8"
+        markerUnits="userSpaceOnUse"
+        orient="auto"
+      >
         <path d="M0 .5 8 4 0 7.5Z" />
       </marker>
       <g ref=${world}>
-        ${layout.nodes.map((node) => node.isFrame && html`<rect class="frame" x=${node.x} y=${node.y} width=${node.width} height=${node.height} rx="12" />`)}
-        ${layout.edges.map((edge) => html`<${Edge} edge=${edge} isNear=${edge.from === selected || edge.to === selected} />`)}
+        ${layout.nodes.map(
+          (node) =>
+            node.isFrame &&
+            html`<rect
+              class="frame"
+              x=${node.x}
+              y=${node.y}
+              width=${node.width}
+              height=${node.height}
+              rx="12"
+            />`,
+        )}
+        ${layout.edges.map(
+          (edge) => html`<${Edge} edge=${edge} isNear=${edge.from === selected || edge.to === selected} />`,
+        )}
         ${children}
       </g>
     </svg>
@@ -81,10 +110,13 @@ export function Canvas({ layout, label, focus, selected, children }) {
 
 function Edge({ edge: { path, label, middle }, isNear }) {
   const width = label && labelWidth(label);
-  return html`<path class=${isNear ? "edge near" : "edge"} d=${path} marker-end="url(#arrow)" />
-    ${label && html`<g class="edge-label" transform=${`translate(${middle.x} ${middle.y})`}>
-      <rect x=${-width / 2} y="-10" width=${width} height="20" rx="10" /><text y="4">${label}</text>
-    </g>`}`;
+  return html`<path class=${isNear ? "edge near" : "edge"} d=${path} marker-end="url(#arrow)" /> ${
+      label &&
+      html`<g class="edge-label" transform=${`translate(${middle.x} ${middle.y})`}>
+        <rect x=${-width / 2} y="-10" width=${width} height="20" rx="10" />
+        <text y="4">${label}</text>
+      </g>`
+    }`;
 }
 
 export const shortened = (text) => (text.length > MAX_LETTERS ? `${text.slice(0, MAX_LETTERS - 1)}…` : text);
@@ -94,7 +126,15 @@ export const boxFor = (title) => ({ width: Math.max(shortened(title).length * 7.
 export function Box({ node, title, note, state = "none", icon = state, isSelected, href, onClick, ...rest }) {
   const Tag = href ? "a" : "g";
   const behaviour = href ? { href } : onClick && asButton(onClick);
-  return html`<${Tag} class="node" data-node=${node.id} data-state=${state} aria-current=${isSelected ? "true" : null} transform=${`translate(${node.x} ${node.y})`} ...${behaviour} ...${rest}>
+  return html`<${Tag}
+    class="node"
+    data-node=${node.id}
+    data-state=${state}
+    aria-current=${isSelected ? "true" : null}
+    transform=${`translate(${node.x} ${node.y})`}
+    ...${behaviour}
+    ...${rest}
+  >
     <title>${title}: ${note}</title>
     <rect class="box" width=${node.width} height=${node.height} rx="9" />
     <rect class="tile" x="11" y="13" width="22" height="22" rx="6" />
@@ -105,5 +145,10 @@ export function Box({ node, title, note, state = "none", icon = state, isSelecte
 }
 
 export function asButton(onClick) {
-  return { role: "button", tabindex: 0, onClick, onKeyDown: ({ key }) => ["Enter", " "].includes(key) && onClick() };
+  return {
+    role: "button",
+    tabindex: 0,
+    onClick,
+    onKeyDown: ({ key }) => ["Enter", " "].includes(key) && onClick(),
+  };
 }

@@ -11,7 +11,10 @@ export const offsetOf = (query) => Math.max(parseInt(query.offset) || 0, 0);
 // Each option is [value, label]. `look` is "tabs" or "choices".
 export function Links({ label, options, current, href, look = "choices" }) {
   return html`<nav class=${look} aria-label=${label}>
-    ${options.map(([value, text]) => html`<a href=${href(value)} aria-current=${value === current ? "page" : null}>${text}</a>`)}
+    ${options.map(
+      ([value, text]) =>
+        html`<a href=${href(value)} aria-current=${value === current ? "page" : null}>${text}</a>`,
+    )}
   </nav>`;
 }
 
@@ -29,18 +32,29 @@ export function Search({ label, query }) {
   }
   return html`<label class="search">
     <${Icon} name="search" />
-    <input type="search" aria-label=${label} placeholder=${label} maxlength="250" value=${typed ?? query.search ?? ""} onInput=${onInput} onBlur=${() => setTyped(null)} />
+    <input
+      type="search"
+      aria-label=${label}
+      placeholder=${label}
+      maxlength="250"
+      value=${typed ?? query.search ?? ""}
+      onInput=${onInput}
+      onBlur=${() => setTyped(null)}
+    />
   </label>`;
 }
 
 export function Pager({ offset, shown, total, size = PAGE, name = "offset" }) {
   if (!offset && shown >= total) return null;
+  const range = shown ? `${(offset + 1).toLocaleString()}–${(offset + shown).toLocaleString()}` : "None";
   const step = (icon, label, to, isThere) =>
     isThere
-      ? html`<a class="button square" href=${here({ [name]: to || null })} aria-label=${label}><${Icon} name=${icon} /></a>`
+      ? html`<a class="button square" href=${here({ [name]: to || null })} aria-label=${label}
+          ><${Icon} name=${icon}
+        /></a>`
       : html`<button class="square" disabled aria-label=${label}><${Icon} name=${icon} /></button>`;
   return html`<nav class="pager" aria-label="Pages">
-    <span>${shown ? `${(offset + 1).toLocaleString()}–${(offset + shown).toLocaleString()}` : "None"} of ${total.toLocaleString()}</span>
+    <span>${range} of ${total.toLocaleString()}</span>
     ${step("left", "Previous page", Math.max(offset - size, 0), offset > 0)}
     ${step("right", "Next page", offset + shown, offset + shown < total)}
   </nav>`;

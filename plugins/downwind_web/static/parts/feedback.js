@@ -4,11 +4,17 @@ import { html } from "../lib/view.js";
 import { Icon } from "./icon.js";
 
 export function Empty({ title, children }) {
-  return html`<div class="empty"><h3>${title}</h3><p>${children}</p></div>`;
+  return html`<div class="empty">
+    <h3>${title}</h3>
+    <p>${children}</p>
+  </div>`;
 }
 
 export function Problem({ children }) {
-  return html`<div class="problem" role="alert"><${Icon} name="warning" /><div>${children}</div></div>`;
+  return html`<div class="problem" role="alert">
+    <${Icon} name="warning" />
+    <div>${children}</div>
+  </div>`;
 }
 
 // Its child is a function of the query's data. Data that has gone stale stays, under the error.

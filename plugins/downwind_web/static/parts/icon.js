@@ -26,7 +26,8 @@ export const SHAPES = {
   pools: "m8 2 6 3-6 3-6-3ZM2 8l6 3 6-3M2 11l6 3 6-3",
   health: "M1.5 8h3l2-5 3 10 2-5h3",
   asset: "M3 4c0-2.7 10-2.7 10 0S3 6.7 3 4v8c0 2.7 10 2.7 10 0V4M3 8c0 2.7 10 2.7 10 0",
-  light: "M8 5.3a2.7 2.7 0 1 0 0 5.4 2.7 2.7 0 0 0 0-5.4ZM8 1.5v1m0 11v1M1.5 8h1m11 0h1M3.4 3.4l.7.7m7.8 7.8.7.7m0-9.2-.7.7m-7.8 7.8-.7.7",
+  light:
+    "M8 5.3a2.7 2.7 0 1 0 0 5.4 2.7 2.7 0 0 0 0-5.4ZM8 1.5v1m0 11v1M1.5 8h1m11 0h1M3.4 3.4l.7.7m7.8 7.8.7.7m0-9.2-.7.7m-7.8 7.8-.7.7",
   dark: "M13.5 9.5A5.8 5.8 0 0 1 6.5 2.5a5.8 5.8 0 1 0 7 7Z",
   leave: "M6 2.5H3v11h3M6.5 8H14m-3-3 3 3-3 3",
   live: `${RING}M5.5 8.2l1.8 1.8 3.2-3.7`,
@@ -41,5 +42,7 @@ export const SHAPES = {
 };
 
 export function Icon({ name, class: extra = "" }) {
-  return html`<svg class=${`icon ${extra}`} viewBox="0 0 16 16" aria-hidden="true"><path d=${SHAPES[name]} /></svg>`;
+  return html`<svg class=${`icon ${extra}`} viewBox="0 0 16 16" aria-hidden="true">
+    <path d=${SHAPES[name]} />
+  </svg>`;
 }

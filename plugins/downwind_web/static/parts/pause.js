@@ -14,7 +14,15 @@ export function PauseSwitch({ dag }) {
     }
     refreshAll();
   }
-  return html`<button class="switch" role="switch" aria-checked=${!dag.paused} aria-label=${`${dag.dag_id} is active`} title=${dag.paused ? "Unpause" : "Pause"} disabled=${useUser().read_only} onClick=${toggle}>
+  return html`<button
+    class="switch"
+    role="switch"
+    aria-checked=${!dag.paused}
+    aria-label=${`${dag.dag_id} is active`}
+    title=${dag.paused ? "Unpause" : "Pause"}
+    disabled=${useUser().read_only}
+    onClick=${toggle}
+  >
     <span class="track" />${dag.paused ? "Paused" : "Active"}
   </button>`;
 }

@@ -11,7 +11,15 @@ export function TaskName({ item, groups, href, ...rest }) {
     </a>`;
   }
   const isOpen = groups.isOpen(item.id);
-  return html`<button class="task-name" style=${style} title=${item.tooltip} aria-expanded=${isOpen} onClick=${() => groups.toggle(item.id)} ...${rest}>
-    <${Icon} name=${isOpen ? "down" : "right"} /><span>${item.label}</span><span class="muted">${item.taskIds.length}</span>
+  return html`<button
+    class="task-name"
+    style=${style}
+    title=${item.tooltip}
+    aria-expanded=${isOpen}
+    onClick=${() => groups.toggle(item.id)}
+    ...${rest}
+  >
+    <${Icon} name=${isOpen ? "down" : "right"} />
+    <span>${item.label}</span><span class="muted">${item.taskIds.length}</span>
   </button>`;
 }

@@ -14,18 +14,35 @@ export function TaskTools({ tree, groups, query, children }) {
   const areAllOpen = [...tree.groups.keys()].every(groups.isOpen);
   return html`<div class="toolbar">
     <${Search} label="Find a task" query=${query} />
-    ${tree.groups.size > 0 && html`<button onClick=${() => groups.setAll(!areAllOpen)}>${areAllOpen ? "Collapse" : "Expand"} groups</button>`}
+    ${
+      tree.groups.size > 0 &&
+      html`<button onClick=${() => groups.setAll(!areAllOpen)}>
+        ${areAllOpen ? "Collapse" : "Expand"} groups
+      </button>`
+    }
     ${children}
   </div>`;
 }
 
 export function RunPicker({ dag, run, query }) {
   if (!run) return null;
-  const runs = dag.recent_runs.some(({ run_id }) => run_id === run.run_id) ? dag.recent_runs : [run, ...dag.recent_runs];
-  return html`<select aria-label="Run" value=${run.run_id} onChange=${({ target }) => go(here({ run: target.value, try: null, panel: query.run ? query.panel : NO_PANEL }))}>
-    ${runs.map((each) => html`<option value=${each.run_id}>${runDate(each)} · ${stateName(each.state)} · ${each.run_id}</option>`)}
-  </select>
-  ${!showsPanel(query) && html`<a class="button" href=${selecting(run)}>Open the run</a>`}`;
+  const runs = dag.recent_runs.some(({ run_id }) => run_id === run.run_id)
+    ? dag.recent_runs
+    : [run, ...dag.recent_runs];
+  return html`<select
+      aria-label="Run"
+      value=${run.run_id}
+      onChange=${({ target }) =>
+        go(here({ run: target.value, try: null, panel: query.run ? query.panel : NO_PANEL }))}
+    >
+      ${runs.map(
+        (each) =>
+          html`<option value=${each.run_id}>
+            ${runDate(each)} · ${stateName(each.state)} · ${each.run_id}
+          </option>`,
+      )}
+    </select>
+    ${!showsPanel(query) && html`<a class="button" href=${selecting(run)}>Open the run</a>`}`;
 }
 
 // The tasks that match the search. Without a search, the tasks and groups that are unfolded.

@@ -19,13 +19,20 @@ import { Runs } from "./runs.js";
 import { Timeline } from "./timeline.js";
 
 const VIEWS = { grid: Grid, graph: Graph, timeline: Timeline, runs: Runs, details: Details };
-const TABS = [["grid", "Grid"], ["graph", "Graph"], ["timeline", "Timeline"], ["runs", "Runs"], ["details", "Details"]];
+const TABS = [
+  ["grid", "Grid"],
+  ["graph", "Graph"],
+  ["timeline", "Timeline"],
+  ["runs", "Runs"],
+  ["details", "Details"],
+];
 const MAX_TASKS_UNFOLDED = 60;
 
 export function Dag({ dagId, tab, query }) {
   const dag = useQuery("ui/dag", { dag_id: dagId });
   return html`<${Loaded} query=${dag}>
-    ${(data) => html`<${Workspace} dag=${data} tab=${Object.hasOwn(VIEWS, tab) ? tab : "grid"} query=${query} />`}
+    ${(data) =>
+      html`<${Workspace} dag=${data} tab=${Object.hasOwn(VIEWS, tab) ? tab : "grid"} query=${query} />`}
   <//>`;
 }
 
@@ -46,7 +53,10 @@ function Workspace({ dag, tab, query }) {
     <section>
       <header class="heading">
         <div>
-          <div class="titled"><h1>${dag.display_name}</h1><${Tags} tags=${dag.tags} /></div>
+          <div class="titled">
+            <h1>${dag.display_name}</h1>
+            <${Tags} tags=${dag.tags} />
+          </div>
           <p class="clipped">
             ${dag.schedule || "When triggered"}
             ${dag.next_run_after && !dag.paused && html` · next <${Ago} time=${dag.next_run_after} />`}
@@ -58,7 +68,13 @@ function Workspace({ dag, tab, query }) {
           ${dag.active && html`<${TriggerButton} dag=${dag} tab=${tab} look="primary" />`}
         </div>
       </header>
-      <${Links} look="tabs" label="Views" options=${TABS} current=${tab} href=${(name) => link(["dags", dag_id, name], selection)} />
+      <${Links}
+        look="tabs"
+        label="Views"
+        options=${TABS}
+        current=${tab}
+        href=${(name) => link(["dags", dag_id, name], selection)}
+      />
       ${!dag.active && html`<p class="note">${dag.held}</p>`}
       ${dag.errors.map((error) => html`<${Problem}><pre>${error}</pre><//>`)}
       <${Loaded} query=${plan}>${(data) => html`<${VIEWS[tab]} ...${shared} plan=${data} />`}<//>

@@ -13,12 +13,22 @@ const LABELS = { sensor: "awaited by", trigger: "triggers" };
 
 export function Dependencies() {
   const dependencies = useQuery("ui/dependencies");
-  return html`<div class="workspace"><section>
-    <${Heading} title="Dependencies" about="Which DAGs wait for, trigger or feed which, with the state of each one's last run." />
-    <${Loaded} query=${dependencies}>
-      ${(found) => found.length ? html`<${Network} dependencies=${found} />` : html`<${Empty} title="No DAG depends on another">Sensors on other DAGs, triggers and assets show here.<//>`}
-    <//>
-  </section></div>`;
+  return html`<div class="workspace">
+    <section>
+      <${Heading}
+        title="Dependencies"
+        about="Which DAGs wait for, trigger or feed which, with the state of each one's last run."
+      />
+      <${Loaded} query=${dependencies}>
+        ${(found) =>
+          found.length
+            ? html`<${Network} dependencies=${found} />`
+            : html`<${Empty} title="No DAG depends on another">
+                Sensors on other DAGs, triggers and assets show here.
+              <//>`}
+      <//>
+    </section>
+  </div>`;
 }
 
 function Network({ dependencies }) {
@@ -26,9 +36,17 @@ function Network({ dependencies }) {
   const dags = useQuery("ui/dags", { limit: 1000, recent_runs: 1 }).data?.items ?? [];
   const states = new Map(dags.map((dag) => [dag.dag_id, dag.recent_runs[0]?.state]));
   function draw(node) {
-    if (node.kind === "asset") return html`<${Box} key=${node.id} node=${node} title=${node.name} note="Asset" state="asset" />`;
+    if (node.kind === "asset")
+      return html`<${Box} key=${node.id} node=${node} title=${node.name} note="Asset" state="asset" />`;
     const state = states.get(node.name);
-    return html`<${Box} key=${node.id} node=${node} title=${node.name} note=${state ? stateName(state) : "DAG"} state=${state} href=${link(["dags", node.name])} />`;
+    return html`<${Box}
+      key=${node.id}
+      node=${node}
+      title=${node.name}
+      note=${state ? stateName(state) : "DAG"}
+      state=${state}
+      href=${link(["dags", node.name])}
+    />`;
   }
   return html`<${Canvas} layout=${layout} label="DAGs and assets">${layout.nodes.map(draw)}<//>`;
 }
@@ -40,7 +58,8 @@ function nodesAndEdges(dependencies) {
     if (name) nodes.set(id, { id, kind, name, ...boxFor(name) });
     return name && id;
   }
-  const edge = (from, to, label) => from && to && edges.set(JSON.stringify([from, to, label]), { from, to, label });
+  const edge = (from, to, label) =>
+    from && to && edges.set(JSON.stringify([from, to, label]), { from, to, label });
   for (const { upstream, downstream, kind, via } of dependencies) {
     const [from, to] = [node("dag", upstream), node("dag", downstream)];
     if (kind === "asset") {

@@ -17,11 +17,18 @@ export function Details({ dag, plan }) {
     "Held because": dag.held,
     "Next interval": dag.next_data_interval?.map(moment).join(" to "),
     Tasks: dag.task_count,
-    "Active runs": `${dag.active_runs}${dag.max_active_runs == null ? "" : ` of at most ${dag.max_active_runs}`}`,
+    "Active runs": dag.active_runs,
+    "Run limit": dag.max_active_runs,
     "Run timeout": plan.dagrun_timeout && duration(plan.dagrun_timeout),
   };
   return html`<div class="scrolling stacked">
     <div class="card"><${Facts} facts=${facts} /></div>
-    ${plan.doc && html`<div class="card"><h3>Documentation</h3><p class="doc">${plan.doc.trim()}</p></div>`}
+    ${
+      plan.doc &&
+      html`<div class="card">
+        <h3>Documentation</h3>
+        <p class="doc">${plan.doc.trim()}</p>
+      </div>`
+    }
   </div>`;
 }

@@ -19,24 +19,49 @@ export function Graph({ dag, plan, tree, groups, column, query }) {
     const { item } = node;
     const toggle = () => groups.toggle(item.id);
     if (node.isFrame) {
-      return html`<g key=${node.id} class="frame-title" data-node=${node.id} transform=${`translate(${node.x + 8} ${node.y + 4})`} aria-expanded="true" ...${asButton(toggle)}>
-        <rect width=${node.width - 16} height="18" /><path class="glyph" d=${SHAPES.down} /><text x="19" y="12">${shortened(item.label)}</text>
+      return html`<g
+        key=${node.id}
+        class="frame-title"
+        data-node=${node.id}
+        transform=${`translate(${node.x + 8} ${node.y + 4})`}
+        aria-expanded="true"
+        ...${asButton(toggle)}
+      >
+        <rect width=${node.width - 16} height="18" />
+        <path class="glyph" d=${SHAPES.down} />
+        <text x="19" y="12">${shortened(item.label)}</text>
       </g>`;
     }
     const cell = column && cellOf(item, column.cells);
-    const behaviour = item.children ? { onClick: toggle, "aria-expanded": false } : { href: column && selecting(column.run, item.id) };
-    return html`<${Box} key=${node.id} node=${node} title=${titleOf(item)} note=${noteOn(item, cell)} state=${cell?.state} isSelected=${node.id === focus} ...${behaviour} />`;
+    const behaviour = item.children
+      ? { onClick: toggle, "aria-expanded": false }
+      : { href: column && selecting(column.run, item.id) };
+    return html`<${Box}
+      key=${node.id}
+      node=${node}
+      title=${titleOf(item)}
+      note=${noteOn(item, cell)}
+      state=${cell?.state}
+      isSelected=${node.id === focus}
+      ...${behaviour}
+    />`;
   }
   if (!tree.tasks.size) return html`<${Empty} title="This DAG has no tasks" />`;
-  return html`<${TaskTools} tree=${tree} groups=${groups} query=${query}><${RunPicker} dag=${dag} run=${column?.run} query=${query} /><//>
+  return html`<${TaskTools} tree=${tree} groups=${groups} query=${query}
+      ><${RunPicker} dag=${dag} run=${column?.run} query=${query}
+    /><//>
     <${Canvas} layout=${layout} label="Tasks" focus=${focus} selected=${focus}>${layout.nodes.map(draw)}<//>`;
 }
 
 const titleOf = (item) => (item.children ? `${item.label} (${item.taskIds.length}) ›` : item.label);
 
 function noteOn(item, cell) {
-  if (!cell) return item.children ? counted(item.taskIds.length, "task") : shortened(item.spec.operator ?? "");
-  if (cell.mapped) return `${cell.mapped[cell.state].toLocaleString()} of ${memberCount(cell).toLocaleString()} ${stateName(cell.state).toLowerCase()}`;
+  if (!cell)
+    return item.children ? counted(item.taskIds.length, "task") : shortened(item.spec.operator ?? "");
+  if (cell.mapped) {
+    const share = `${cell.mapped[cell.state].toLocaleString()} of ${memberCount(cell).toLocaleString()}`;
+    return `${share} ${stateName(cell.state).toLowerCase()}`;
+  }
   return [stateName(cell.state), cell.ended && took(cell)].filter(Boolean).join(" · ");
 }
 
@@ -55,9 +80,14 @@ function nodesAndEdges(plan, tree, isOpen) {
     isFrame: !!item.children && isOpen(item.id),
     ...boxFor(titleOf(item)),
   }));
-  const labels = new Map((plan.edge_labels ?? []).map(([from, to, label]) => [`${from} ${to}`, shortened(label)]));
+  const labels = new Map(
+    (plan.edge_labels ?? []).map(([from, to, label]) => [`${from} ${to}`, shortened(label)]),
+  );
   const lineage = (item) => (item.id ? [item.id, ...lineage(item.parent)] : []);
-  const labelOf = (from, to) => lineage(from).flatMap((a) => lineage(to).map((b) => labels.get(`${a} ${b}`))).find(Boolean);
+  const labelOf = (from, to) =>
+    lineage(from)
+      .flatMap((a) => lineage(to).map((b) => labels.get(`${a} ${b}`)))
+      .find(Boolean);
   const edges = new Map();
   for (const task of tree.tasks.values()) {
     for (const next of (task.spec.downstream ?? []).map((id) => tree.tasks.get(id))) {

@@ -9,18 +9,29 @@ import { Filter, offsetOf, PAGE, Pager, Search } from "../parts/controls.js";
 import { Empty, Loaded } from "../parts/feedback.js";
 import { State } from "../parts/state.js";
 
-const STATES = [[undefined, "All"], ...["failed", "running", "queued", "success"].map((state) => [state, words(state)])];
+const STATES = [
+  [undefined, "All"],
+  ...["failed", "running", "queued", "success"].map((state) => [state, words(state)]),
+];
 
 export function AllRuns({ query }) {
-  return html`<div class="page"><${Heading} title="Runs" about="Of all DAGs, newest first." /><${Runs} query=${query} /></div>`;
+  return html`<div class="page">
+    <${Heading} title="Runs" about="Of all DAGs, newest first." /> <${Runs} query=${query} />
+  </div>`;
 }
 
 export function Runs({ dag, query }) {
   const offset = offsetOf(query);
-  const runs = useQuery("ui/runs", { dag_id: dag?.dag_id, states: query.state, search: query.search, limit: PAGE, offset }, { keep: true });
+  const runs = useQuery(
+    "ui/runs",
+    { dag_id: dag?.dag_id, states: query.state, search: query.search, limit: PAGE, offset },
+    { keep: true },
+  );
   const columns = {
     State: (run) => html`<${State} state=${run.state} />`,
-    ...(!dag && { DAG: (run) => html`<a class="strong" href=${link(["dags", run.dag_id])}>${run.dag_id}</a>` }),
+    ...(!dag && {
+      DAG: (run) => html`<a class="strong" href=${link(["dags", run.dag_id])}>${run.dag_id}</a>`,
+    }),
     Run: (run) => html`<a class="clipped" href=${linkTo(run)}>${run.run_id}</a>`,
     Type: (run) => words(run.run_type),
     "Logical date": (run) => run.logical_date && shortMoment(run.logical_date),
@@ -28,11 +39,20 @@ export function Runs({ dag, query }) {
     Duration: (run) => run.ended && took(run),
   };
   return html`<div class="toolbar">
-      <${Search} label="Search run ids" query=${query} /><${Filter} label="State" name="state" options=${STATES} query=${query} />
+      <${Search} label="Search run ids" query=${query} />
+      <${Filter} label="State" name="state" options=${STATES} query=${query} />
     </div>
-    <div class="scrolling"><${Loaded} query=${runs}>
-      ${({ items, total }) => total
-        ? html`<${Table} columns=${columns} rows=${items} keyOf=${(run) => `${run.dag_id} ${run.run_id}`} /><${Pager} offset=${offset} shown=${items.length} total=${total} />`
-        : html`<${Empty} title="No runs match" />`}
-    <//></div>`;
+    <div class="scrolling">
+      <${Loaded} query=${runs}>
+        ${({ items, total }) =>
+          total
+            ? html`<${Table}
+                  columns=${columns}
+                  rows=${items}
+                  keyOf=${(run) => `${run.dag_id} ${run.run_id}`}
+                />
+                <${Pager} offset=${offset} shown=${items.length} total=${total} />`
+            : html`<${Empty} title="No runs match" />`}
+      <//>
+    </div>`;
 }
