@@ -15,7 +15,7 @@ from downwind import DagError, InvalidInput
 from downwind.plugin import Channel, DagSource, Job, Outcome
 from downwind.remote import RemoteJobs
 from downwind_dask.exchange import Exchange
-from downwind_dask.line import Line, Pulse
+from downwind_dask.line import Line
 from downwind_dask.session import Session
 
 _CONNECT_SECONDS = 3.0
@@ -115,17 +115,16 @@ class DaskExecutor:
             line = await Line.open(str(client.scheduler.address), client.connection_args, session=name)
         session = Session(client, line, name)
         async with anyio.create_task_group() as group:
-            group.start_soon(self._take_pulse, session, report)
+            group.start_soon(self._watch, session, report)
             await session.listen()
             group.cancel_scope.cancel()
 
-    async def _take_pulse(self, session: Session, report: Callable[[str], None]) -> None:
+    async def _watch(self, session: Session, report: Callable[[str], None]) -> None:
         while True:
-            session.pulse = asyncio.get_running_loop().create_future()
-            session.line.send(Pulse())
-            if not (await asyncio.wait([session.pulse], timeout=_SILENCE_SECONDS))[0]:
+            pulse = session.take_pulse()
+            if not (await asyncio.wait([pulse], timeout=_SILENCE_SECONDS))[0]:
                 report(f"Dask's scheduler has not answered for {_SILENCE_SECONDS:g} s.")
-            threads = await session.pulse
+            threads = await pulse
             if self._follows_size:
                 self.capacity = threads + _AHEAD
             self._session = session

@@ -94,6 +94,7 @@ class Line:
         self._loop = asyncio.get_running_loop()
         self._unsent: list[Message] = []
         self._timer: asyncio.TimerHandle | None = None
+        self._flushed_at = 0.0
         self._turn = asyncio.Lock()
         self._flushes: set[asyncio.Task[None]] = set()
 
@@ -112,9 +113,9 @@ class Line:
         return not self._comm.closed()
 
     def send(self, message: Message, *, urgent: bool = True) -> None:
-        """What is not urgent waits a moment for more to share a write with."""
+        """On a busy line, what is not urgent waits a moment for more to share a write with."""
         self._unsent.append(message)
-        when = self._loop.time() + (0 if urgent else _GATHER_SECONDS)
+        when = self._flushed_at + (0 if urgent else _GATHER_SECONDS)
         if self._timer is None or when < self._timer.when():
             if self._timer:
                 self._timer.cancel()
@@ -127,6 +128,7 @@ class Line:
         async with self._turn:
             batch, self._unsent = self._unsent, []
             if batch:
+                self._flushed_at = self._loop.time()
                 with suppress(OSError):  # the reader meets it too
                     await self._comm.write(msgpack.encode(batch))
 

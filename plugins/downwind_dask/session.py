@@ -45,7 +45,7 @@ class _Try:
 
 class Session:
     def __init__(self, client: Client, line: Line, name: str) -> None:
-        self.pulse: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        self._pulse: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self.line = line
         self._client = client
         self._name = name
@@ -86,13 +86,21 @@ class Session:
             return Failed(news.error or "The Dask worker that ran this try was lost.", cause="interrupted")
         return Failed(f"The Dask worker could not start the try: {news.error}") if news.error else None
 
+    def take_pulse(self) -> "asyncio.Future[int]":
+        """Resolves to the number of the cluster's threads."""
+        if self._client.status != "running":  # what was submitted through it is gone
+            self.line.close()
+        self._pulse = asyncio.get_running_loop().create_future()
+        self.line.send(Pulse())
+        return self._pulse
+
     async def listen(self) -> None:
         """Until the connection is lost, and with it every try."""
         try:
             async for message in self.line:
                 if type(message) is Pulse:
                     with suppress(asyncio.InvalidStateError):
-                        self.pulse.set_result(message.threads)
+                        self._pulse.set_result(message.threads)
                 elif sent := self._tries.get(message.key):
                     if type(message) is Asked:
                         self._serve(message.key, sent, _decode_request(message.request))

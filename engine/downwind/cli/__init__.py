@@ -5,6 +5,11 @@ import sys
 
 
 def main() -> None:
+    if sys.argv[1:2] in (["run"], ["check"], ["next-runs"]):
+        from downwind.runtime.workers.early import fork_template
+
+        fork_template()
+
     from downwind.cli.app import app_for
     from downwind.cli.terminal import inert
     from downwind.core.errors import DownwindError

@@ -32,7 +32,6 @@ class WorkerLoader:
     def __init__(self, options: LoaderOptions, dialect: str) -> None:
         self._dialect = dialect
         self._host = SettingsHost(options.setting)
-        self._owns_pool = options.workers is None
         self._pool = options.workers() if options.workers else WorkerPool(SPARE_WORKERS)
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._cpu_seconds: dict[str, float] = {}
@@ -56,8 +55,7 @@ class WorkerLoader:
         )
 
     async def aclose(self) -> None:
-        if self._owns_pool:
-            await self._pool.aclose()
+        await self._pool.aclose()  # even the engine's: a late load may have started it again
 
     def _source(self, plan: Plan, file: DagFile, code: Code) -> DagSource:
         ask = partial(self._ask_timetable, code, plan.dag_id)

@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 from downwind.core.jobs import Channel, Job
 from downwind.core.outcomes import Failed, Outcome
 from downwind.loading.source import DagSource
+from downwind.runtime.workers.forking import TemplateProcess
 from downwind.runtime.workers.messages import Call, Code, Done, Run
 from downwind.runtime.workers.relay import Host, RemoteJobs
-from downwind.runtime.workers.worker import TemplateProcess, Worker
+from downwind.runtime.workers.worker import Worker
 
 T = TypeVar("T")
 

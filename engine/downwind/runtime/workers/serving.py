@@ -219,8 +219,7 @@ class Server:
 
 def _take_on(order: Load) -> None:
     """Become like a process that the engine has only just started."""
-    os.environb.clear()
-    os.environb.update(order.environment)
+    _set_environment(order.environment)
     sys.path[:] = map(os.fsdecode, order.import_path)
     with suppress(OSError):
         os.chdir(order.directory)
@@ -246,14 +245,20 @@ class _Surroundings:
         """Whether it could: the threads and processes that a job leaves end only with the worker."""
         signal.alarm(0)
         sys.stdout, sys.stderr = self._streams
-        if dict(os.environb) != self._environment:
-            os.environb.clear()
-            os.environb.update(self._environment)
+        _set_environment(self._environment)
         try:
             os.fchdir(self._directory)
         except OSError:
             return False
         return _lasting_threads() <= self._threads and not _has_children()
+
+
+def _set_environment(wanted: dict[bytes, bytes]) -> None:
+    # Reading it through `os.environb` would take longer than a short task.
+    present: dict[bytes, bytes] = vars(os.environb)["_data"]
+    for name in present.keys() - wanted.keys():
+        del os.environb[name]
+    os.environb.update(wanted.items() - present.items())
 
 
 def _lasting_threads() -> set[threading.Thread]:

@@ -20,6 +20,9 @@ from downwind.runtime.children import signal_group
 from downwind.runtime.workers.messages import DIALECT_BYTES, NUMBER
 from downwind.runtime.workers.serving import serve
 
+_MAX_HELD = 200
+_HANDLED = (signal.SIGCHLD, signal.SIGTERM)
+
 
 class _Child(NamedTuple):
     lifeline: socket.socket
@@ -27,9 +30,10 @@ class _Child(NamedTuple):
 
 
 class Template:
-    def __init__(self, control: int, held: list[int]) -> None:
+    def __init__(self, control: int) -> None:
         self._control = socket.socket(fileno=control)
-        self._held = held
+        self._held = socket.recv_fds(self._control, 1, _MAX_HELD)[1]
+        """While these are open, no later leader starts the tries that the workers may still be running."""
         self._children: dict[int, _Child] = {}
         self._warm = {""}
         self._signals, self._signalled = socket.socketpair()
@@ -39,7 +43,7 @@ class Template:
         self._signalled.setblocking(False)
         signal.set_wakeup_fd(self._signalled.fileno(), warn_on_full_buffer=False)
         # A service manager sends SIGTERM to every process at once, and the engine may be about to drain.
-        for number in (signal.SIGCHLD, signal.SIGTERM):
+        for number in _HANDLED:
             signal.signal(number, lambda *_: None)
         self._selector.register(self._control, selectors.EVENT_READ)
         self._selector.register(self._signals, selectors.EVENT_READ)
@@ -61,7 +65,14 @@ class Template:
                 if not request:
                     return False
                 self._warm_up(request.decode().strip())
-                self._fork(*descriptors)
+                try:
+                    self._fork(*descriptors)
+                except (
+                    OSError
+                ):  # the system is out of processes or space, which is no reason to kill the rest
+                    traceback.print_exc()
+                    for descriptor in descriptors:
+                        os.close(descriptor)
             elif key.fileobj is self._signals:
                 self._signals.recv(4096)
                 while self._children and (ended := os.waitpid(-1, os.WNOHANG))[0]:
@@ -79,8 +90,13 @@ class Template:
         gc.freeze()  # or each worker's collector would copy every page
 
     def _fork(self, lifeline: int, messages: int, output: int) -> None:
-        child = _Child(socket.socket(fileno=lifeline), tempfile.mkdtemp(prefix="downwind-"))
-        pid = os.fork()
+        scratch = tempfile.mkdtemp(prefix="downwind-")
+        try:
+            pid = os.fork()
+        except OSError:
+            os.rmdir(scratch)
+            raise
+        child = _Child(socket.socket(fileno=lifeline), scratch)
         if not pid:
             try:
                 self._become_worker(child, messages, output)
@@ -99,7 +115,8 @@ class Template:
     def _become_worker(self, child: _Child, messages: int, output: int) -> None:
         os.setpgid(0, 0)
         signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for number in _HANDLED:
+            signal.signal(number, signal.SIG_DFL)
         lifelines = [other.lifeline for other in (child, *self._children.values())]
         for own in (self._control, self._signals, self._signalled, *lifelines):
             own.close()

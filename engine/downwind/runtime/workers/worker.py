@@ -6,10 +6,9 @@ import logging
 import os
 import signal
 import socket
-import subprocess
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import count
 
@@ -17,8 +16,8 @@ from msgspec import DecodeError
 
 from downwind.core.outcomes import Failed, Succeeded
 from downwind.runtime import children
+from downwind.runtime.workers.forking import TemplateProcess
 from downwind.runtime.workers.messages import (
-    DIALECT_BYTES,
     FROM_WORKER,
     NUMBER,
     CleaningUp,
@@ -41,51 +40,6 @@ _START_SECONDS = 5.0
 _READ_BYTES = 2**16
 _PIPE_BYTES = 2**20
 """The most that a pipe can hold. A child that never stops writing must not keep the engine reading."""
-
-_START = (
-    "import sys; sys.path[:] = sys.argv[2:]; from downwind.runtime.workers.template import Template; "
-    "control, *held = map(int, sys.argv[1].split()); Template(control, held).run()"
-)
-
-
-class TemplateProcess:
-    """The engine's end of the process that workers are forked from."""
-
-    def __init__(self) -> None:
-        self._control, theirs = socket.socketpair()
-        with theirs, children.held_descriptors() as held:
-            passed = (theirs.fileno(), *held)
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", _START, " ".join(map(str, passed)), *map(str, sys.path)],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                pass_fds=passed,
-                start_new_session=True,
-            )
-        children.tethers.add(self._control.fileno())
-
-    @property
-    def is_alive(self) -> bool:
-        return self._process.poll() is None
-
-    def fork(self, dialect: str, descriptors: list[int]) -> None:
-        with suppress(OSError):  # it has just died, which the worker's lifeline will tell
-            socket.send_fds(self._control, [dialect.encode().ljust(DIALECT_BYTES)], descriptors)
-
-    async def aclose(self) -> None:
-        """Returns when it has killed every worker and gone."""
-        try:
-            with suppress(OSError):
-                self._control.shutdown(socket.SHUT_WR)
-                self._control.setblocking(False)
-                await asyncio.get_running_loop().sock_recv(self._control, 1)
-        finally:
-            self.close()
-
-    def close(self) -> None:
-        children.tethers.discard(self._control.fileno())
-        self._control.close()
-        self._process.wait()
 
 
 @dataclass(slots=True)
@@ -113,13 +67,14 @@ class Worker:
         self._unsent = bytearray()
         self._decode = codecs.getincrementaldecoder("utf-8")("backslashreplace").decode
         self._life = b""
-        pairs = socket.socketpair(), socket.socketpair()
-        self._output, their_output = os.pipe()
-        (self._lifeline, self._messages), theirs = zip(*pairs, strict=True)
-        template.fork(code.dialect, [*(end.fileno() for end in theirs), their_output])
-        os.close(their_output)
-        for end in theirs:
-            end.close()
+        with ExitStack() as theirs, ExitStack() as on_failure:  # descriptors may run out half way
+            self._lifeline, their_lifeline = _pair(on_failure, theirs)
+            self._messages, their_messages = _pair(on_failure, theirs)
+            self._output, their_output = os.pipe()
+            on_failure.callback(os.close, self._output)
+            theirs.callback(os.close, their_output)
+            template.fork(code.dialect, [their_lifeline, their_messages, their_output])
+            on_failure.pop_all()
         os.set_blocking(self._output, False)
         self._messages.setblocking(False)
         self._loop.add_reader(self._lifeline.fileno(), self._read_lifeline)
@@ -285,9 +240,15 @@ class Worker:
         self._on_exit(self)
 
 
+def _pair(own: ExitStack, theirs: ExitStack) -> tuple[socket.socket, int]:
+    near, far = socket.socketpair()
+    return own.enter_context(near), theirs.enter_context(far).fileno()
+
+
 def _death(status: int | None) -> Failed:
     if status is None:
-        return Failed("WorkerDied: the process that workers are forked from has ended, or could not start.")
+        why = "WorkerDied: the process that forks workers has ended, or could not fork. See standard error."
+        return Failed(why, cause="interrupted")
     if status >= 0:
         return Failed(f"WorkerDied: the process exited with code {status} in the middle of its work.")
     name = signal.Signals(-status).name if -status in set(signal.Signals) else f"signal {-status}"
