@@ -1,11 +1,13 @@
 import asyncio
 import time
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from downwind import DAG, EmptyOperator, InvalidInput, NotFound, task
 from downwind.testing import run_dag
+from downwind_sensors import SignalSensor
 from support import results, states
 
 MINUTE = timedelta(minutes=1)
@@ -134,3 +136,26 @@ def test_a_replacement_can_raise_and_must_name_a_task():
     assert (load.state, load.tries, load.error) == ("failed", 2, "TimeoutError: slow")
     with pytest.raises(NotFound, match="Did you mean 'load'"):
         run_dag(fails_once(), replace={"lod": 1})
+
+
+async def test_a_month_of_schedules_retries_timeouts_and_a_crash(virtual_engine):
+    start, ends = datetime(2024, 3, 1, tzinfo=UTC), Counter()
+    with DAG("daily", schedule="@daily", start_date=start, catchup=True) as dag:
+
+        @task(retries=2, retry_delay=60 * MINUTE)
+        def fetch(ti):
+            if ti.try_number < 3:
+                raise ConnectionError
+
+        @task(trigger_rule="all_done")
+        async def count(ti):
+            ends[ti.xcom_pull("confirmed") or "timed out"] += 1
+
+        fetch() >> SignalSensor(task_id="confirmed", key="{{ ds }}", timeout=360 * MINUTE) >> count()
+
+    engine = await virtual_engine(dag, now=start)
+    await engine.signal("2024-03-20", "confirmed")
+    await engine.advance(timedelta(days=10, minutes=90))
+    await engine.crash(down_for=timedelta(days=3))
+    await engine.advance(datetime(2024, 4, 1, 12, tzinfo=UTC))
+    assert ends == {"confirmed": 1, "timed out": 30}

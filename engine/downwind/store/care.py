@@ -27,7 +27,8 @@ _RULES = {
     "runs whose state and end disagree": "runs WHERE (ended = 0) <> (state IN ('queued', 'running'))",
     "tasks in an unknown state": f"task_instances WHERE state NOT IN {tuple(map(str, TaskState))}",
     "tasks whose result is missing": (
-        "task_instances AS i WHERE result = '@' AND NOT EXISTS (SELECT 1 FROM xcoms WHERE "
+        "task_instances AS i WHERE result = '@' AND run_key IN (SELECT run_key FROM runs) "
+        "AND NOT EXISTS (SELECT 1 FROM xcoms WHERE "
         "(run_key, task_id, map_index, name) = (i.run_key, i.task_id, i.map_index, 'return_value'))"
     ),
     **{
