@@ -13,6 +13,7 @@ from downwind.authoring.params import NOTSET, Params
 from downwind.authoring.python import BranchMixin, is_async_callable, parameters_of
 from downwind.authoring.scope import is_on_loop, settle, then
 from downwind.authoring.sensor import Cadence
+from downwind.authoring.wiring import Wirable
 from downwind.core.errors import LeadLost, suggest
 from downwind.core.jobs import Channel, Job
 from downwind.core.lookups import Lookup, Runs
@@ -120,6 +121,7 @@ __all__ = [
     "Wake",
     "WatchHost",
     "Watcher",
+    "Wirable",
     "Write",
     "answer_timetable",
     "as_list",

@@ -106,6 +106,7 @@ def _documentation(value: Any) -> Any:
     return _text(value)
 
 
+OLD_DATE_SWITCHES = ("use_task_execution_date", "use_task_execution_day")
 _EVENTS = ("success", "failure")
 _TASK_FLAGS = ("depends_on_past", "wait_for_downstream", "email_on_failure", "email_on_retry", "do_xcom_push")
 
@@ -131,6 +132,7 @@ TASK_CHECKS: dict[str, Check] = _loosened(
     **dict.fromkeys(("doc_json", "doc_yaml", "doc_rst", "logger_name", "allow_nested_operators"), _kept),
     **dict.fromkeys(("provide_context", "show_return_value_in_logs", "ignore_first_depends_on_past"), _kept),
     "inlets": _assets,
+    **dict.fromkeys(OLD_DATE_SWITCHES, bool),
     "task_concurrency": lambda value: TASK_CHECKS["max_active_tis_per_dag"](value),
     "run_as_user": _not_acted_on("run_as_user", "Tasks run as the user who runs downwind."),
     "resources": _not_acted_on("resources", "Limit what runs at once with a pool."),
@@ -145,7 +147,7 @@ DAG_CHECKS = _loosened(
         **dict.fromkeys(("catchup", "fail_fast", "render_template_as_native_obj", "auto_register"), bool),
         **dict.fromkeys(("max_active_runs", "max_active_tasks"), _number),
         **dict.fromkeys(("start_date", "end_date"), _date),
-        **{f"on_{event}_callback": _callbacks for event in (*_EVENTS,)},
+        **{f"on_{event}_callback": _callbacks for event in _EVENTS},
         "is_paused_upon_creation": lambda value: value if value is None else bool(value),
         "description": _text,
         "doc_md": _documentation,
@@ -155,5 +157,6 @@ DAG_CHECKS = _loosened(
     **dict.fromkeys(("default_view", "orientation", "owner_links", "full_filepath"), _kept),
     **dict.fromkeys(("disable_bundle_versioning", "rerun_with_latest_version"), _kept),
     "max_consecutive_failed_dag_runs": lambda value: TASK_CHECKS["retries"](value),
+    "allowed_run_types": _not_acted_on("allowed_run_types", "Any DAG can be triggered and backfilled."),
     "access_control": _not_acted_on("access_control", "Whoever has the token can act on every DAG."),
 }

@@ -51,6 +51,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
         "smtp_ssl": False,
         "smtp_mail_from": "airflow@example.com",
     },
+    "kubernetes": {"namespace": "default"},
     "kubernetes_executor": {
         "namespace": "default",
         "worker_container_repository": "",
@@ -161,7 +162,8 @@ class Configuration:
         return _DEFAULTS | {
             "core": _DEFAULTS["core"] | folders,
             "logging": _DEFAULTS["logging"] | {"base_log_folder": home / "logs"},
-            "scheduler": dict.fromkeys(_TRUE_BEFORE_3, active.reading.version < 3),
+            "scheduler": dict.fromkeys(_TRUE_BEFORE_3, active.reading.version < 3)
+            | {"child_process_log_directory": home / "logs" / "scheduler"},
         }
 
     @cached_property

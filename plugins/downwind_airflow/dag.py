@@ -8,11 +8,12 @@ import pendulum
 
 import downwind
 from downwind import DagError, DataInterval, RunState, TimeRestriction
-from downwind.plugin import NOTSET, Runs, as_list, settle
+from downwind.plugin import NOTSET, Params, Runs, as_list, settle
 from downwind_airflow import active
-from downwind_airflow.arguments import DAG_CHECKS
+from downwind_airflow.arguments import DAG_CHECKS, OLD_DATE_SWITCHES
 from downwind_airflow.config import conf, default_zone
 from downwind_airflow.context import Context2, Context3
+from downwind_airflow.operators import SkipMixin
 from downwind_airflow.runs import DagRun
 from downwind_airflow.served.helpers import LoggingMixin
 from downwind_airflow.served.timezone import coerce_datetime
@@ -96,12 +97,9 @@ class DAG(downwind.DAG, LoggingMixin):
             active.note(f"DAG {self.dag_id!r} is not scheduled. {self.schedule_refusal}")
         if self.max_consecutive_failed_dag_runs:
             self.on_failure_callback = _with(self.on_failure_callback, [self._pause_if_it_keeps_failing])
+        self.params = Params(self.params or {})
         for task in self.tasks:
-            task.max_active_tis_per_dag = (
-                getattr(task, "task_concurrency", None) or task.max_active_tis_per_dag
-            )
-            if active.reading.version == 2:  # which calls the success callbacks of a task that skips itself
-                task.on_skipped_callback = _with(task.on_skipped_callback, as_list(task.on_success_callback))
+            _prepare_task(task)
 
     def _what_the_version_decides(self) -> str:
         given = vars(self)
@@ -210,6 +208,17 @@ class DAG(downwind.DAG, LoggingMixin):
 def get_last_dagrun(dag_id: str, session: Any = None, include_externally_triggered: bool = False) -> Any:
     kinds = () if include_externally_triggered else ("scheduled", "backfill", "asset_triggered")
     return next(iter(DagRun.where(Runs(dag_ids=(dag_id,), run_types=kinds), limit=1)), None)
+
+
+def _prepare_task(task: downwind.BaseOperator) -> None:
+    """Done here rather than in a constructor, to reach mapped tasks and what a subclass has set since."""
+    task.params = Params(task.params or {})
+    task.is_branch = task.is_branch or isinstance(task, SkipMixin)
+    task.max_active_tis_per_dag = getattr(task, "task_concurrency", None) or task.max_active_tis_per_dag
+    if any(getattr(task, name, False) for name in OLD_DATE_SWITCHES):
+        vars(task)["use_task_logical_date"] = True
+    if active.reading.version == 2:  # which calls the success callbacks of a task that skips itself
+        task.on_skipped_callback = _with(task.on_skipped_callback, as_list(task.on_success_callback))
 
 
 def _with(callbacks: Any, more: list[Callable[..., Any]]) -> Any:

@@ -43,7 +43,8 @@ class BaseOperator(downwind.BaseOperator):
 
     def copy_for(self, context: Context) -> downwind.BaseOperator:
         copy = super().copy_for(context)
-        copy.params = Params(context["params"])
+        if "params" not in self.template_fields:
+            copy.params = Params(context["params"])
         if not context.job.probe:  # probes share a process
             os.environ.update(context_to_airflow_vars(context, in_env_var_format=True))
         return copy

@@ -35,7 +35,12 @@ class PythonOperator(downwind.PythonOperator, BaseOperator):
         return parameters_of(self.python_callable).add_context(as_context(context), len(self.op_args), {})
 
     def execute_callable(self) -> Any:
-        value = self.python_callable(*self.op_args, **self.op_kwargs)
+        try:
+            value = self.python_callable(*self.op_args, **self.op_kwargs)
+        except SystemExit as exit:
+            if exit.code in (0, None) and active.reading.version == 2:  # which takes it for a return
+                return None
+            raise
         return _collect_metadata(value) if isgenerator(value) and not self.is_branch else value
 
 
@@ -52,7 +57,8 @@ def _collect_metadata(generator: Any) -> Any:
 
 @adapts(downwind.BaseSensorOperator)
 class BaseSensorOperator(downwind.BaseSensorOperator, BaseOperator):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, trigger_kwargs: Any = None, **kwargs: Any) -> None:
+        """`trigger_kwargs` go with `start_from_trigger`, and no wait here starts from a trigger."""
         for name in ("poke_interval", "timeout"):
             if isinstance(kwargs.get(name), str):
                 kwargs[name] = float(kwargs[name])
@@ -67,7 +73,15 @@ class BaseSensorOperator(downwind.BaseSensorOperator, BaseOperator):
 
 @adapts(downwind_operators.TriggerDagRunOperator)
 class TriggerDagRunOperator(downwind_operators.TriggerDagRunOperator, BaseOperator):
-    def __init__(self, *, python_callable: Any = None, note: str | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        python_callable: Any = None,
+        openlineage_inject_parent_info: bool = True,
+        durable: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        """No lineage is collected, and it always goes back to the run that it started."""
         super().__init__(**kwargs)
         self.python_callable = python_callable
 
@@ -100,8 +114,6 @@ class DagRunOrder:
 
 class SkipMixin(LoggingMixin):
     """The skips take effect when the task succeeds."""
-
-    is_branch = True
 
     def skip(self, *args: Any, tasks: Iterable[Any] = (), **_: Any) -> None:
         """Airflow 2 passes the run and its date before the tasks, and Airflow 3 the task instance."""

@@ -24,7 +24,8 @@ class Reading(Struct, frozen=True):
     """It is spelled for Airflow 1.10, which only warned of unknown arguments."""
 
     def __str__(self) -> str:
-        return f"Airflow {self.version}{'' if self.decided else ' (a guess)'}: {self.why}"
+        aside = " (spelled as in 1.10)" if self.lenient else "" if self.decided else " (a guess)"
+        return f"Airflow {self.version}{aside}: {self.why}"
 
 
 class _Sign(IntEnum):

@@ -30,11 +30,14 @@ class SubDagOperator(TriggerDagRunOperator):
         conf: dict[str, Any] | None = None,
         propagate_skipped_state: SkippedStatePropagationOptions | None = None,
         mode: str = "poke",
+        timeout: Any = None,
         session: Any = None,
         **kwargs: Any,
     ) -> None:
         if not isinstance(subdag, DAG):
             raise DagError(f"Task {kwargs.get('task_id')!r} needs a DAG as its subdag, not {subdag!r:.80}.")
+        if timeout is not None:
+            kwargs.setdefault("execution_timeout", timeout)
         super().__init__(
             trigger_dag_id=subdag.dag_id, conf=conf, wait_for_completion=True, reset_dag_run=True, **kwargs
         )

@@ -30,3 +30,10 @@ def trigger_dag(
         )
     )
     return DagRun.find(dag_id, run.run_id)[0]
+
+
+class Client:
+    """Airflow's local API client, for the one call that tasks make with it."""
+
+    def __init__(self, api_base_url: Any = None, auth: Any = None, session: Any = None) -> None:
+        self.trigger_dag = trigger_dag
