@@ -19,6 +19,7 @@ T = TypeVar("T")
 Session: TypeAlias = asyncpg.Connection
 
 NO_TIMEOUT = 7 * 24 * 3600
+_LONG_STATEMENT_SECONDS = 60
 _RETRY_SECONDS = 0.1
 _SETTINGS = """
     SET search_path = "{schema}";
@@ -46,13 +47,12 @@ class Connection:
         name: Its `application_name`, which no other connection may have.
         patient: Whether a call is made again, for the length of a lease, while the server is unreachable.
         mortal: Whether the server ends the session, and so frees its locks, after a lease of silence.
-        timeout: For each statement, in seconds. It is how a network that drops packets is noticed.
     """
 
-    def __init__(
-        self, address: Address, name: str, *, patient: bool = False, mortal: bool = False, timeout: float = 60
-    ) -> None:
-        self.address, self._name, self._timeout = address, name, timeout
+    def __init__(self, address: Address, name: str, *, patient: bool = False, mortal: bool = False) -> None:
+        self.address, self._name = address, name
+        # A statement's time limit is how a network that drops packets is noticed.
+        self._timeout = _LONG_STATEMENT_SECONDS if patient else address.lease_seconds / 2
         self._patience = address.lease_seconds if patient else 0
         lease_ms = round(1000 * address.lease_seconds)
         self._settings = _SETTINGS.format(

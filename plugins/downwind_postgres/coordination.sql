@@ -28,4 +28,4 @@ CREATE UNLOGGED TABLE downwind_messages (
     kind text NOT NULL,
     body bytea NOT NULL
 );
-CREATE INDEX ON downwind_messages (recipient);
+CREATE INDEX ON downwind_messages (recipient, position);

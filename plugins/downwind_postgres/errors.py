@@ -12,6 +12,8 @@ DRIVER_ERRORS = (
     ValueError,  # how the driver refuses an option of the URL, or text that is not Unicode
 )
 
+AVOID_THE_POOLER = "Connect to PostgreSQL directly, or through a pool in session mode."
+
 # By the start of the SQLSTATE: a broken connection, a shutdown, a full server, a demoted primary,
 # and a transaction that was ended for being idle.
 _PASSING = ("08", "57P", "53300", "25006", "25P03")
@@ -36,6 +38,8 @@ def explain(action: str, error: Exception, *, is_connected: bool) -> StoreError:
     if isinstance(error, TimeoutError):
         cause = "the server did not answer in time"
     fix = next((fix for start, fix in _FIXES.items() if state.startswith(start)), "")
+    if "pooling mode" in cause:  # PgBouncer's refusal of a transaction
+        return StoreError(f"Cannot {action}: {cause}. {AVOID_THE_POOLER}")
     is_passing = state.startswith(_PASSING) if state else isinstance(error, OSError) or not is_connected
     if is_passing and not isinstance(error, ValueError):
         fix = fix or "Check the URL, and that the server is running."

@@ -15,8 +15,8 @@ from downwind import StoreError
 from downwind_postgres.connection import Connection, Session
 
 _HELLO, _PART, _LAST_PART, _GOODBYE = "hello", "part", "last part", "goodbye"
-_PART_BYTES = 2**20
-_PARTS_AT_ONCE = 64
+_PART_BYTES = 2**16
+_PARTS_AT_ONCE = 128
 _CHECK_SECONDS = 0.5
 _FLUSH_SECONDS = 0.5
 
@@ -26,9 +26,12 @@ _SEND = """
         SELECT $1, * FROM unnest($2::bigint[], $3::text[], $4::bytea[]) RETURNING recipient
     ) SELECT pg_notify('downwind_' || recipient, '') FROM sent
 """
-_COLLECT = """
-    WITH taken AS (DELETE FROM downwind_messages WHERE recipient = $1 RETURNING *)
-    SELECT sender, kind, body FROM taken ORDER BY position
+_COLLECT = f"""
+    WITH taken AS (
+        DELETE FROM downwind_messages WHERE recipient = $1 AND position = ANY(ARRAY(
+            SELECT position FROM downwind_messages WHERE recipient = $1 ORDER BY 1 LIMIT {_PARTS_AT_ONCE}
+        )) RETURNING *
+    ) SELECT sender, kind, body FROM taken ORDER BY position
 """
 # A mailbox's session holds the advisory lock of its number. A link needs both ends, and one must lead.
 _GONE = """
@@ -152,8 +155,9 @@ class Mailbox:
             if time.monotonic() >= check_at:  # this also keeps the server from ending the session as idle
                 gone = await session.fetch(_GONE, self._number, list(self._links))
                 check_at = time.monotonic() + _CHECK_SECONDS
-            if self._has_mail or gone:  # their last words come before their end
-                await self._collect(session)
+            has_more, self._has_mail = self._has_mail or bool(gone), False  # last words come before the end
+            while has_more:
+                has_more = await self._collect(session) == _PARTS_AT_ONCE
             for (peer,) in gone:
                 self._end_link(peer)
             if self._needs_sweeping:
@@ -169,9 +173,9 @@ class Mailbox:
             await session.execute(_SEND, self._number, *zip(*parts, strict=True))
         self._flushed.set()
 
-    async def _collect(self, session: Session) -> None:
-        self._has_mail = False
-        for sender, kind, body in await session.fetch(_COLLECT, self._number):
+    async def _collect(self, session: Session) -> int:
+        parts = await session.fetch(_COLLECT, self._number)
+        for sender, kind, body in parts:
             if kind == _HELLO:
                 self._links[sender] = MailLink(self, sender)
                 self._arrivals.put_nowait(self._links[sender])
@@ -179,6 +183,7 @@ class Mailbox:
                 self._end_link(sender)
             elif link := self._links.get(sender):
                 link.deliver(body, is_last=kind == _LAST_PART)
+        return len(parts)
 
     def _ring(self, *_: object) -> None:
         self._has_mail = True

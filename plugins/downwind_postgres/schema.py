@@ -9,7 +9,7 @@ from downwind.plugin import LOG_SCHEMA, latest_version, pending_scripts
 from downwind_postgres.address import Address
 from downwind_postgres.connection import NO_TIMEOUT, Session, open_session
 from downwind_postgres.dialect import ColumnTypes, schema_script
-from downwind_postgres.errors import DRIVER_ERRORS, explain
+from downwind_postgres.errors import AVOID_THE_POOLER, DRIVER_ERRORS, explain
 
 _OLDEST_SERVER = 14  # the first with idle_session_timeout
 _CREATION_LOCK = int.from_bytes(b"downwind")
@@ -57,7 +57,7 @@ async def _refuse_transaction_pooling(address: Address, first: Session, second: 
     if is_pooled:
         raise StoreError(
             f"Cannot open {address}: it is behind a pooler in transaction mode, which cannot hold the "
-            "leader's advisory lock. Connect to PostgreSQL directly, or through a pool in session mode."
+            f"leader's advisory lock. {AVOID_THE_POOLER}"
         )
 
 

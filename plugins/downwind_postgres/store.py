@@ -150,7 +150,7 @@ class PostgresStore:
 
     def _look(self) -> Connection:
         if self._lookout is None:
-            self._lookout = Connection(self._address, _name("lookout"), timeout=self._address.connect_timeout)
+            self._lookout = Connection(self._address, _name("lookout"))
         return self._lookout
 
     async def _look_up(self, query: Query) -> list[Row]:

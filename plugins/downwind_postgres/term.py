@@ -8,7 +8,6 @@ from contextlib import ExitStack, suppress
 from contextvars import Context
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from anyio.from_thread import start_blocking_portal
 
@@ -52,7 +51,7 @@ class Term:
 
         # These two are used on the loop of a thread of their own.
         self._blocking_reader = self._connection("blocking reader", patient=True)
-        lock = self._connection("lock", mortal=True, timeout=address.lease_seconds / 2)
+        lock = self._connection("lock", mortal=True)
         self._lease = Lease(lock, store_key, holder)
         self._thread = ExitStack()
         self._portal = self._thread.enter_context(start_blocking_portal(name="downwind-postgres"))
@@ -125,7 +124,7 @@ class Term:
                 "In async code, take the value as an argument, or await the call's async form."
             ) from None
 
-    def _connection(self, purpose: str, **options: Any) -> Connection:
+    def _connection(self, purpose: str, **options: bool) -> Connection:
         return Connection(self._address, f"{self._names_prefix}{self._holder} {purpose}", **options)
 
     async def _open_mailbox(self) -> None:
@@ -148,7 +147,10 @@ class Term:
                 await asyncio.sleep(self._lease.renewal_seconds)
 
     def _lose(self, why: str) -> None:
-        self._why_lost = self._why_lost or why
+        if self._why_lost:
+            return
+        self._why_lost = why
+        _log.warning("This engine no longer leads %s. %s", self._address, why)
         self.ended.set()
         for connection in self._connections:
             connection.abort(LeadLost(why))
