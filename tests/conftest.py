@@ -31,7 +31,7 @@ def postgres():
 
 @pytest.fixture(scope="session")
 def new_postgres_store(postgres):
-    """Gives URLs of new stores. They are schemas of one database, which are quicker to make than databases."""
+    """Gives URLs of new stores. Each is a schema, which is quicker to make than a database."""
     url = postgres.new_database()
     return lambda: f"{url}?schema=test_{secrets.token_hex(6)}"
 

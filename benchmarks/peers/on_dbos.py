@@ -1,10 +1,12 @@
-"""DBOS on SQLite, with async workflows that are started directly, since its queues poll.
+"""DBOS, with async workflows that are started directly, since its queues poll.
 
-Two settings differ from its defaults, both in its favour: WAL, and four executor threads.
+It runs on SQLite, or on the PostgreSQL whose URL is a third argument. Two settings differ from its
+defaults, both in its favour: four executor threads, and on SQLite WAL.
 """
 
 import asyncio
 import sqlite3
+import sys
 from contextlib import asynccontextmanager, closing
 
 from dbos import DBOS
@@ -35,13 +37,18 @@ class Dbos:
         return await diamonds(self, count, in_flight=50)
 
 
-@asynccontextmanager
-async def open_dbos(folder):
+def sqlite_url(folder):
     file = folder.absolute() / "dbos.db"
     with closing(sqlite3.connect(file)) as db:
         db.execute("PRAGMA journal_mode = WAL")
+    return f"sqlite:///{file}"
+
+
+@asynccontextmanager
+async def open_dbos(folder):
+    url = sys.argv[3] if len(sys.argv) > 3 else sqlite_url(folder)
     options = {"log_level": "ERROR", "enable_otlp": False, "max_executor_threads": 4}
-    DBOS(config={"name": "bench", "system_database_url": f"sqlite:///{file}", **options})
+    DBOS(config={"name": "bench", "system_database_url": url, **options})
     DBOS.launch()
     yield Dbos()
 

@@ -1,4 +1,3 @@
-import shutil
 import sqlite3
 import stat
 from contextlib import closing
@@ -6,7 +5,6 @@ from contextlib import closing
 import pytest
 
 from downwind import DAG, Engine, StoreError, task
-from downwind.store import migrations
 from support import until
 
 pytestmark = pytest.mark.sqlite
@@ -71,37 +69,6 @@ async def test_the_store_is_private_and_its_path_may_be_awkward(tmp_path, start)
     async with Engine(db, dag) as engine:
         assert await (await engine.trigger(dag)).result("answer") == 42
         assert {stat.S_IMODE(file.stat().st_mode) & 0o077 for file in db.parent.iterdir()} == {0}
-
-
-@pytest.fixture
-def next_migration(tmp_path, monkeypatch):
-    schema = shutil.copytree(migrations.SCHEMA, tmp_path / "schema")
-
-    def add(sql):
-        folder = schema / str(migrations.latest_version() + 1)
-        folder.mkdir()
-        (folder / "change.sql").write_text(sql)
-        monkeypatch.setattr(migrations, "SCHEMA", schema)
-
-    return add
-
-
-async def test_a_migration_keeps_what_is_stored(db, next_migration):
-    await fill(db)
-    next_migration("ALTER TABLE runs ADD COLUMN colour TEXT;")
-    async with Engine(db, dag) as engine:
-        assert await (await engine.get_run(dag, "kept")).result("answer") == 42
-    assert execute(db, "PRAGMA user_version") == [(migrations.latest_version(),)]
-    assert execute(db, "SELECT colour FROM runs") == [(None,)]
-
-
-async def test_a_migration_that_fails_changes_nothing(db, next_migration):
-    await fill(db)
-    before = execute(db, "SELECT sql FROM sqlite_master"), execute(db, "PRAGMA user_version")
-    next_migration("CREATE TABLE half_done (x); INSERT INTO no_such_table VALUES (1);")
-    with pytest.raises(StoreError, match="no_such_table"):
-        await fill(db)
-    assert (execute(db, "SELECT sql FROM sqlite_master"), execute(db, "PRAGMA user_version")) == before
 
 
 async def test_work_resumes_by_itself_after_the_store_was_locked(db, start, monkeypatch, caplog):

@@ -29,6 +29,8 @@ class Request(Struct):
     size: int
     folder: str
     path: str | None = None
+    store: str | None = None
+    """The URL of an empty store, to use instead of a file in `folder`."""
     at_once: int = 1
     conf: str = "{}"
     pools: dict[str, Pool] = {}
@@ -82,7 +84,7 @@ class LoopDelays:
 
 async def measure(request: Request) -> Result:
     with TemporaryDirectory(prefix="downwind-bench-", dir=request.folder) as folder:
-        store = Path(folder, "bench.db")
+        store = request.store or Path(folder, "bench.db")
         if request.path:
             engine = Engine(store, request.path, pools=request.pools)
             description = f"{request.size:,} runs of {request.name}, {request.at_once:,} at a time"

@@ -48,7 +48,7 @@ def run(
         str | None, typer.Option(help="With --db, a run of this id is joined if it exists.")
     ] = None,
     db: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Keep the state here, and resume from it.")
+        str | None, typer.Option(metavar="STORE", help="Keep the state in this file or URL, and resume.")
     ] = None,
     pool: Pools = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log every change of state.")] = False,

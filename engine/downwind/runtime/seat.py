@@ -164,7 +164,6 @@ class Seat:
             if not self.failure and not self.is_stopping:
                 self._log.event(logging.ERROR, "takeover_failed", error=str(error))
             self.failure = StoreError(f"No engine is leading. This one tried: {error}")
-            self._repertoire.can_lead = False  # or a leader would hand over to it again and again
             self._outbox.recall()
             pause = _RETRY_SECONDS
         with self._until_stopped():
@@ -185,6 +184,10 @@ class Seat:
 
         try:
             await leader.run(self._repertoire.code, serving)
+        except DownwindError as error:
+            if not isinstance(error, LeadLost):
+                self._repertoire.can_lead = False  # or a leader would hand over to it again and again
+            raise
         finally:
             self.leader = self._starting = None
         return leader.succession.heir is not None

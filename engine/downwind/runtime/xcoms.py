@@ -100,9 +100,14 @@ class XComs(Service):
                 pinned[key] = value
 
     async def _load(self, keys: list[Key]) -> Mapping[Key, str]:
-        sql = f"SELECT value FROM xcoms {_OF_INSTANCE} AND name = ?"
-        results = await self.leader.read(*(Query(sql, key[:4]) for key in keys))
-        found = {key: result[0][0] for key, result in zip(keys, results, strict=True) if result}
+        # One query, since each costs a round trip to a database server.
+        columns, wanted = "run_key, task_id, map_index, name", ",".join(["(?,?,?,?)"] * len(keys))
+        sql = (
+            f"SELECT {columns}, value FROM xcoms WHERE ({columns}) IN (SELECT * FROM (VALUES {wanted}) AS v)"
+        )
+        [rows] = await self.leader.read(Query(sql, [part for key in keys for part in key[:4]]))
+        stored = {row[:4]: row[4] for row in rows}
+        found = {key: stored[key[:4]] for key in keys if key[:4] in stored}
         for key, value in found.items():
             if self._recall(key) is None:
                 self._remember(key, value, len(value))

@@ -85,7 +85,10 @@ class ListRuns(Paged[Page[RunSummary]]):
         name = self.order_by.removeprefix("-")
         check_choices("order of runs called", [name], _ORDERS)
         direction = "" if name == self.order_by else " DESC"
-        order = ", ".join(column + direction for column in dict.fromkeys((_ORDERS[name], "run_key")))
+        terms = [column + direction for column in dict.fromkeys((_ORDERS[name], "run_key"))]
+        if name == "logical_date":  # databases differ on where the runs without one go
+            terms[0] += " NULLS LAST" if direction else " NULLS FIRST"
+        order = ", ".join(terms)
         found, total = await where.read_page(leader, self, LISTED_COLUMNS, "runs", order)
         if not total and self.dag_id is not None:
             check_dag_exists(leader, self.dag_id)
