@@ -29,11 +29,11 @@ class Request(Struct):
     size: int
     folder: str
     path: str | None = None
-    store: str | None = None
-    """The URL of an empty store, to use instead of a file in `folder`."""
     at_once: int = 1
     conf: str = "{}"
     pools: dict[str, Pool] = {}
+    store: str | None = None
+    """The URL of an empty store, to use instead of a file in `folder`."""
 
 
 class Result(Struct):
