@@ -1,5 +1,6 @@
 """How worker processes are started, shared and ended."""
 
+import json
 import os
 import signal
 import subprocess
@@ -12,7 +13,7 @@ from downwind import DAG, DagFolder, Engine, task
 from downwind.plugin import Succeeded
 from downwind.remote import WorkerPool
 from downwind.runtime.workers.pool import SPARE_WORKERS
-from support import results, states, until
+from support import downwind, results, states, until
 from workers_support import descendants, errors, is_running, pids_in, write
 
 AIRFLOW_FILE = """
@@ -274,3 +275,13 @@ async def test_the_queue_and_executor_config_reach_an_executor_of_ones_own(run_d
         task(lambda: 1, task_id="stays", executor="thread")()
     report = await run_dag(dag, executor="notes", executors={"notes": Notes()})
     assert (Notes.seen, results(report)) == ([("big", {"GPU": 2})], {"stays": 1})
+
+
+def test_a_dag_file_that_another_imports_is_no_duplicate_and_runs_from_the_command_line(tmp_path):
+    folder = tmp_path / "mes dägs"
+    write(folder / "first.py", AIRFLOW_FILE.format(name="first"))
+    write(folder / "also.py", "import first\nfrom airflow.sdk import DAG\ndag = DAG('also')")
+    checked = json.loads(downwind("check", folder, "--json").stdout)
+    assert {dag["dag_id"]: dag["file"] for dag in checked["dags"]} == {"first": "first.py", "also": "also.py"}
+    assert checked["errors"] == []
+    assert downwind("run", folder, "first", "--max-processes", 1).returncode == 0

@@ -30,6 +30,14 @@ Pools = Annotated[
         "--pool", metavar="NAME=SLOTS", help="Define a pool: db=4, or api=10/s for a rate. Repeatable."
     ),
 ]
+DefaultExecutor = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Where tasks run if they do not say, such as process or dask."),
+]
+MaxProcesses = Annotated[
+    int,
+    typer.Option(min=1, envvar="AIRFLOW__CORE__PARALLELISM", help="How many tasks run at once in workers."),
+]
 
 
 def own_the_process(log_level: int = logging.WARNING) -> None:

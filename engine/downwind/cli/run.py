@@ -25,6 +25,7 @@ from downwind.runtime.child_runs import ChildRuns
 from downwind.runtime.client import RunHandle, encode_conf
 from downwind.runtime.commands import UnfinishedRuns
 from downwind.runtime.engine import Engine
+from downwind.runtime.executors import MAX_PROCESSES
 from downwind.runtime.folders import ListFiles
 from downwind.runtime.reports import RunReport, Try
 from downwind.runtime.scheduling.commands import TriggerFirstScheduled
@@ -51,6 +52,8 @@ def run(
         str | None, typer.Option(metavar="STORE", help="Keep the state in this file or URL, and resume.")
     ] = None,
     pool: Pools = None,
+    executor: common.DefaultExecutor = None,
+    max_processes: common.MaxProcesses = MAX_PROCESSES,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log every change of state.")] = False,
     airflow_version: AirflowVersionOption = None,
     trace: Trace = False,
@@ -78,6 +81,8 @@ def run(
             schedules=False,
             airflow_version=version,
             pools=pools,
+            executor=executor,
+            max_processes=max_processes,
             capture_output=True,
             tracer_provider=otlp_provider() if trace else None,
             echo=echo,

@@ -17,6 +17,7 @@ from downwind.cli.terminal import echo
 from downwind.cli.tracing import Trace, otlp_provider
 from downwind.core.errors import StoreError
 from downwind.runtime.engine import Engine
+from downwind.runtime.executors import MAX_PROCESSES
 from downwind.runtime.folders import ListFiles
 
 SERVER_ENTRY_POINTS = "downwind.servers"
@@ -39,6 +40,8 @@ def serve(
         ),
     ] = None,
     pool: Pools = None,
+    executor: common.DefaultExecutor = None,
+    max_processes: common.MaxProcesses = MAX_PROCESSES,
     drain_seconds: Annotated[
         float, typer.Option(min=0, help="How long running tasks get to finish when it is stopped.")
     ] = 5.0,
@@ -61,6 +64,8 @@ def serve(
         airflow_version=as_version(airflow_version),
         pools=common.parse_pools(pool),
         drain_seconds=drain_seconds,
+        executor=executor,
+        max_processes=max_processes,
         capture_output=True,
         tracer_provider=otlp_provider() if trace else None,
         echo=echo if verbose else None,

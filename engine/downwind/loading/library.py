@@ -222,7 +222,7 @@ class Library:
 
 
 def _declaring_file(source: DagSource) -> str:
-    return source.dag.fileloc if source.dag else source.file
+    return source.dag.fileloc if source.dag else source.declared_in or source.file
 
 
 def _is_echo(first: DagSource, second: DagSource) -> bool:

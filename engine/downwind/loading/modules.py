@@ -110,8 +110,14 @@ class FolderModules:
         self._modules, self._stamps = {}, {}
 
     @classmethod
+    def hosts_path(cls) -> list[str]:
+        """The import path without any DAG folder."""
+        with cls._lock:
+            return [entry for entry in sys.path if entry not in cls._added]
+
+    @classmethod
     def _set_path(cls) -> None:
-        hosts = [entry for entry in sys.path if entry not in cls._added]
+        hosts = cls.hosts_path()
         ours = dict.fromkeys(e for folder in cls._open for e in folder._import_path if e not in hosts)
         sys.path[:] = [*hosts, *ours]
         cls._added.clear()

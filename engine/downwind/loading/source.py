@@ -40,6 +40,8 @@ class DagSource:
     """How to reach a timetable of the user's own, if the code is in another process."""
     handle: Any = None
     """Its loader's own, for finding the code again."""
+    declared_in: str = ""
+    """Where the DAG is written, if its code is not here. That may be a file which `file` imports."""
 
     @classmethod
     def of(cls, dag: DAG, origin: DagFile | None = None, text: bytes = b"") -> "DagSource":

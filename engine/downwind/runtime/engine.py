@@ -18,7 +18,7 @@ from downwind.runtime.client import as_pool
 from downwind.runtime.clock import Clock, SystemClock
 from downwind.runtime.command import Command
 from downwind.runtime.courtesy import Courtesy
-from downwind.runtime.executors import Executor
+from downwind.runtime.executors import MAX_PROCESSES, Executor
 from downwind.runtime.expiry import Retention
 from downwind.runtime.health import Health, health_of
 from downwind.runtime.leader import Leader
@@ -82,7 +82,7 @@ class Engine(Calls):
         executors: Mapping[str, Executor] | None = None,
         max_coroutines: int = 10_000,
         max_threads: int = 128,
-        max_processes: int = 32,
+        max_processes: int = MAX_PROCESSES,
         max_backlog: int = 250_000,
         backlog_wait_seconds: float = 10.0,
         retention: Retention | None = None,

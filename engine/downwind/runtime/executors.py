@@ -11,6 +11,8 @@ from downwind.core.outcomes import Outcome
 from downwind.loading.source import DagSource
 
 ENTRY_POINTS = "downwind.executors"
+MAX_PROCESSES = 32
+"""By default. It is Airflow's `parallelism`, which its files may count on."""
 
 
 class Executor(Protocol):

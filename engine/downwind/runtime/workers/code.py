@@ -101,7 +101,7 @@ class LoadedCode:
 
     def parse(self) -> Parsed:
         try:
-            plans = [_for_workers(compile_dag(dag)) for dag in self._declared]
+            plans = [(_for_workers(compile_dag(dag)), dag.fileloc) for dag in self._declared]
         except Exception as error:
             raise self._explained(error) from None
         return replace(self.report(), plans=plans)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
+from downwind.loading.modules import FolderModules
 from downwind.runtime import children
 from downwind.runtime.workers.early import take_template
 from downwind.runtime.workers.messages import DIALECT_BYTES
@@ -58,7 +59,7 @@ def _start() -> tuple[socket.socket, Callable[[], object]]:
     control, theirs = socket.socketpair()
     with theirs:
         process = subprocess.Popen(
-            [sys.executable, "-c", _START, str(theirs.fileno()), *map(str, sys.path)],
+            [sys.executable, "-c", _START, str(theirs.fileno()), *map(str, FolderModules.hosts_path())],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             pass_fds=[theirs.fileno()],

@@ -33,7 +33,8 @@ class Code(Struct, frozen=True):
 
 
 class Parsed(Struct):
-    plans: list[Plan] = []
+    plans: list[tuple[Plan, str]] = []
+    """Each with the file that declares it."""
     imported: list[str] = []
     notes: list[str] = []
     cpu_seconds: float = 0.0

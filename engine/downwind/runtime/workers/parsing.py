@@ -47,7 +47,7 @@ class WorkerLoader:
         errors = [done.outcome.error] if type(done.outcome) is Failed else []
         self._cpu_seconds[file.path] = parsed.cpu_seconds
         return LoadedFile(
-            [self._source(plan, file, code) for plan in parsed.plans],
+            [self._source(plan, place, file, code) for plan, place in parsed.plans],
             [error if error.startswith(file.path) else f"{file.path}: {error}" for error in errors],
             parsed.imported,
             parsed.notes,
@@ -57,9 +57,11 @@ class WorkerLoader:
     async def aclose(self) -> None:
         await self._pool.aclose()  # even the engine's: a late load may have started it again
 
-    def _source(self, plan: Plan, file: DagFile, code: Code) -> DagSource:
+    def _source(self, plan: Plan, place: str, file: DagFile, code: Code) -> DagSource:
         ask = partial(self._ask_timetable, code, plan.dag_id)
-        return DagSource(plan, file.path, origin=file, text=code.text, ask_timetable=ask, handle=code)
+        return DagSource(
+            plan, file.path, origin=file, text=code.text, ask_timetable=ask, handle=code, declared_in=place
+        )
 
     async def _ask_timetable(self, code: Code, dag_id: str, question: TimetableQuestion) -> Slot | None:
         order = Call(0, "ask_timetable", (dag_id, question))

@@ -6,7 +6,6 @@ import logging
 import os
 import signal
 import socket
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from itertools import count
 from msgspec import DecodeError
 
 from downwind.core.outcomes import Failed, Succeeded
+from downwind.loading.modules import FolderModules
 from downwind.runtime import children
 from downwind.runtime.workers.forking import TemplateProcess
 from downwind.runtime.workers.messages import (
@@ -85,7 +85,8 @@ class Worker:
         code, directory = self.code, b"/"
         with suppress(OSError):  # it may have been deleted
             directory = os.getcwdb()
-        order = Load(0, code, self._shared, dict(os.environb), directory, list(map(os.fsencode, sys.path)))
+        import_path = list(map(os.fsencode, FolderModules.hosts_path()))
+        order = Load(0, code, self._shared, dict(os.environb), directory, import_path)
         # The worker keeps to the limit itself, and can name the line. This is for code that it cannot stop.
         limit = code.origin.timeout_seconds + _START_SECONDS if code.origin else None
         try:
