@@ -5,6 +5,7 @@ from downwind.authoring.dates import to_seconds, to_timestamp
 from downwind.authoring.decorators import GroupFactory, TaskDecorator, TaskNamespace, dag_factory
 from downwind.authoring.exceptions import Suspend
 from downwind.authoring.execution import failure_of, run_job, run_job_blocking
+from downwind.authoring.lazy import Lazy
 from downwind.authoring.mapped import MappedOperator, OperatorPartial
 from downwind.authoring.options import as_list
 from downwind.authoring.output import capture_logging, capture_printing, declared_secrets
@@ -84,6 +85,7 @@ __all__ = [
     "GroupFactory",
     "Job",
     "JudgeExternal",
+    "Lazy",
     "LeadLost",
     "Link",
     "LoadedFile",

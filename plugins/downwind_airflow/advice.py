@@ -1,15 +1,15 @@
 """Says what to do about an Airflow file that fails to import."""
 
 import re
-import sys
+from importlib import import_module
 
 from downwind.plugin import DagFile, describe_import_error, suggest
 from downwind_airflow import modules
+from downwind_airflow.providers.manager import installed
+from downwind_airflow.providers.packages import PREFIX, install_command, provider_of
 
 _NO_NAME = re.compile(r"cannot import name '(\w+)' from '(airflow[\w.]*)'")
 _NO_ATTRIBUTE = re.compile(r"module '(airflow[\w.]*)' has no attribute '(\w+)'")
-_FAMILIES = ("apache", "atlassian", "cncf", "common", "dbt", "microsoft")
-"""Providers under these have two parts to their names, as `common.sql` has."""
 _INSTEAD = {
     r"www|api_fastapi|api_connexion|auth|security|providers\.fab": "downwind has a web UI and API of its own",
     r"executors": "choose an executor with executor= on the task",
@@ -39,12 +39,6 @@ def fix_for(error: BaseException) -> str:
     return ""
 
 
-def provider_package(module: str) -> str:
-    parts = module.split(".")[2:]
-    length = 2 if parts[0] in _FAMILIES else 1
-    return "-".join(["apache-airflow-providers", *parts[:length]])
-
-
 def _wanted_module(error: ModuleNotFoundError) -> str:
     """The error names only the first package that is missing, and a provider is known by more than that."""
     from linecache import getline
@@ -52,7 +46,9 @@ def _wanted_module(error: ModuleNotFoundError) -> str:
 
     name = error.name or ""
     for frame, line in reversed(list(walk_tb(error.__traceback__))):
-        if found := re.search(rf"\b{re.escape(name)}\b[\w.]*", getline(frame.f_code.co_filename, line)):
+        is_by_alias = frame.f_code is import_module.__code__
+        text = frame.f_locals["name"] if is_by_alias else getline(frame.f_code.co_filename, line)
+        if found := re.search(rf"\b{re.escape(name)}\b[\w.]*", text):
             return found[0]
     return name
 
@@ -64,7 +60,7 @@ def _for_module(module: str) -> str:
             "if it is the project's own, put the folder that holds it on PYTHONPATH."
         )
     if modules.is_providers(module) and not _instead(module):
-        return f"Install the provider, without Airflow: {provider_package(module)}."
+        return _for_provider(module)
     from difflib import get_close_matches
 
     close = get_close_matches(module, modules.served_modules(), n=1, cutoff=0.9)
@@ -72,9 +68,15 @@ def _for_module(module: str) -> str:
     return f"Did you mean {close[0]}?" if is_slip else _unsupported(module)
 
 
+def _for_provider(module: str) -> str:
+    provider = provider_of(module)
+    if info := installed().get(PREFIX + provider):
+        other = install_command(f"'{provider}==VERSION'")
+        return f"Version {info.version} of the provider lacks it. Use its successor there, or run: {other}"
+    return f"It needs a provider. Run: {install_command(provider)}"
+
+
 def _for_name(module: str, name: str) -> str:
-    if modules.is_providers(module) and getattr(sys.modules.get(module), "__file__", None):
-        return f"The installed version of {provider_package(module)} lacks it."
     if modules.is_providers(f"{module}.{name}"):
         return _for_module(f"{module}.{name}")
     if homes := modules.homes_of(name):

@@ -33,7 +33,6 @@ alias("downwind.plugin", "DependencyMixin=Wirable DAGNode=Wirable TaskMixin=Wira
 alias("downwind", "Param", "models models.param sdk sdk.definitions.param")
 alias("downwind.plugin", "ParamsDict=Params", "models.param sdk sdk.definitions.param")
 alias("downwind", "literal", "utils.template sdk")
-alias("downwind", "BaseNotifier", "notifications.basenotifier sdk sdk.bases.notifier")
 
 # What a running task sees
 alias(".context", "Context", "utils.context models.taskinstance sdk sdk.definitions.context")

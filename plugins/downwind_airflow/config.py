@@ -14,6 +14,7 @@ from pendulum.tz.local_timezone import get_local_timezone
 
 from downwind_airflow import active
 from downwind_airflow.home import airflow_home, dags_folder
+from downwind_airflow.providers.manager import default_setting
 from downwind_airflow.served.exceptions import AirflowConfigException
 
 _NO_FALLBACK: Any = object()
@@ -34,6 +35,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
         "fernet_key": "",
         "load_examples": False,
         "parallelism": 32,
+        "security": "",
         "unit_test_mode": False,
     },
     "operators": {
@@ -145,6 +147,8 @@ class Configuration:
         text = self.given(section, key)
         if text is None:
             text = self._defaults.get(section.lower(), {}).get(key.lower())
+        if text is None:
+            text = default_setting(section.lower(), key.lower())
         variable = f"AIRFLOW__{section}__{key}".upper()
         if text is None:
             if fallback is _NO_FALLBACK:

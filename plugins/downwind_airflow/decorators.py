@@ -46,8 +46,16 @@ class _Tasks(TaskNamespace):
     branch = TaskDecorator(adapted(downwind.BranchPythonOperator))
     short_circuit = TaskDecorator(adapted(downwind.ShortCircuitOperator))
 
-    def __getattr__(self, kind: str) -> TaskDecorator:
-        return TaskDecorator(adapted(super().__getattr__(kind).operator_class))
+    def __getattr__(self, kind: str) -> Any:
+        try:
+            return TaskDecorator(adapted(super().__getattr__(kind).operator_class))
+        except AttributeError as error:
+            unknown = error
+        from downwind_airflow.providers.decorators import provided_decorator
+
+        if not kind.startswith("_") and (provided := provided_decorator(kind)):
+            return provided
+        raise unknown
 
 
 task = _Tasks(PythonOperator)

@@ -9,7 +9,7 @@ from downwind_airflow.reading import Reading, identify
 if TYPE_CHECKING:
     from downwind.remote import WorkerLoader
 
-_MISSING_EXTRA = 'Airflow files need an extra. From a checkout of downwind, run: pip install ".[airflow]"'
+MISSING_EXTRA = 'Airflow files need an extra. From a checkout of downwind, run: pip install ".[airflow]"'
 
 
 class AirflowLoader:
@@ -27,7 +27,7 @@ class AirflowLoader:
     async def load(self, file: DagFile) -> LoadedFile:
         if self._workers is None:
             if find_spec("pendulum") is None:
-                return LoadedFile(errors=[f"{file.path}: {_MISSING_EXTRA}"])
+                return LoadedFile(errors=[f"{file.path}: {MISSING_EXTRA}"])
             from downwind.remote import WorkerLoader  # a folder of native files never needs it
 
             self._workers = WorkerLoader(self._options, "downwind_airflow.dialect")

@@ -1,21 +1,25 @@
 """Answers `import airflow...` from a table of aliases. What the table lacks does not exist."""
 
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from downwind import BaseOperator
+from downwind_airflow.providers.manager import installed
+from downwind_airflow.providers.packages import PREFIX, provider_of
 
 _table: dict[str, dict[str, tuple[str, str]]] = {}
 """For each module's name, the module and the attribute that each of its names stands for."""
 _whole: dict[str, list[str]] = {}
 """For each module's name, the modules whose whole `__all__` it has."""
 _packages: set[str] = set()
+_TAKEN_OVER = re.compile(r"airflow\.providers\.(standard|common\.compat\.assets)\b")
 
 
 def alias(source: str, names: str, modules: str) -> None:
@@ -57,12 +61,19 @@ def serve(example_dags: Sequence[Path] = ()) -> None:
     if "airflow" in sys.modules and not isinstance(sys.modules["airflow"], _Module):
         raise ImportError("The real Airflow has been imported already, so it cannot be stood in for.")
     sys.meta_path.insert(0, _Finder(example_dags, of_providers=False))
+    sys.meta_path.insert(1, _Supplementer())
     sys.meta_path.append(_Finder(example_dags, of_providers=True))
 
 
 def is_providers(module: str) -> bool:
     """Whether a real provider package would have this module."""
-    return module.startswith("airflow.providers.") and module.split(".")[2] != "standard"
+    return module.startswith("airflow.providers.") and not _TAKEN_OVER.match(module)
+
+
+def _is_at_hand(module: str) -> bool:
+    """A provider's former modules come with the provider, but Airflow 3 always has `common.compat`."""
+    provider = provider_of(module)
+    return provider in ("common", "common-compat") or PREFIX + provider in installed()
 
 
 def _import(source: str) -> ModuleType:
@@ -74,7 +85,9 @@ class _Module(ModuleType):
         module = self.__name__
         if name == "__all__":
             inside = [path.rpartition(".")[2] for path in _packages if path.rpartition(".")[0] == module]
-            return [name for name in (*names_in(module), *inside) if not name.startswith("_")]
+            moved = {name for name, target in _table.get(module, {}).items() if is_providers(target[0])}
+            names = [name for name in (*names_in(module), *inside) if not name.startswith("_")]
+            return [name for name in names if name not in moved]  # their providers may be missing
         if target := _table.get(module, {}).get(name) or self._in_wholes(name):
             value = getattr(_import(target[0]), target[1])
             if isinstance(value, type) and issubclass(value, BaseOperator):
@@ -111,6 +124,25 @@ def _from_plugins(module: str, name: str) -> Any:
     raise AttributeError(f"module {module!r} has no attribute {name!r}")
 
 
+class _Supplementer(MetaPathFinder):
+    """Gives an installed provider's module the names that the table has for it and it has dropped."""
+
+    def find_spec(self, name: str, path: Any = None, target: object = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name in _table and is_providers(name) else None
+        if spec is None or spec.origin is None:
+            return None
+        spec.loader = _SupplementingLoader(name, spec.origin)
+        return spec
+
+
+class _SupplementingLoader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        for name, (source, old) in _table[self.name].items():
+            if not hasattr(module, name):
+                setattr(module, name, getattr(_import(source), old))
+
+
 class _Finder(MetaPathFinder, Loader):
     """One comes before every other finder. One comes last, for what no installed provider has."""
 
@@ -120,6 +152,8 @@ class _Finder(MetaPathFinder, Loader):
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name.partition(".")[0] != "airflow" or is_providers(name) != self._of_providers:
+            return None
+        if self._of_providers and not _is_at_hand(name):
             return None
         spec = ModuleSpec(name, self, is_package=True)
         parent, _, last = name.rpartition(".")

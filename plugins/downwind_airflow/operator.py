@@ -14,11 +14,12 @@ from downwind_airflow import active
 from downwind_airflow.arguments import TASK_CHECKS
 from downwind_airflow.config import conf
 from downwind_airflow.served.helpers import context_to_airflow_vars
+from downwind_airflow.templating import Templater
 
 Kind = TypeVar("Kind", bound=type[downwind.BaseOperator])
 
 
-class BaseOperator(downwind.BaseOperator):
+class BaseOperator(Templater, downwind.BaseOperator):
     argument_checks = TASK_CHECKS
     on_interrupt = "fail"
 
@@ -43,6 +44,8 @@ class BaseOperator(downwind.BaseOperator):
 
     def copy_for(self, context: Context) -> downwind.BaseOperator:
         copy = super().copy_for(context)
+        # Airflow builds an operator anew for each try, so operators think nothing of changing what they hold.
+        vars(copy).update({k: v.copy() for k, v in vars(copy).items() if type(v) in (list, dict)})
         if "params" not in self.template_fields:
             copy.params = Params(context["params"])
         if not context.job.probe:  # probes share a process
@@ -52,12 +55,10 @@ class BaseOperator(downwind.BaseOperator):
     def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
         if type(self).prepare_template is not BaseOperator.prepare_template:
             self.resolve_template_files()
-        super().render_template_fields(context)
-
-    def render_template(
-        self, content: Any, context: Any, jinja_env: Any = None, seen_oids: Any = None
-    ) -> Any:
-        return super().render_template(content, as_context(context))
+        if type(self)._do_render_template_fields is Templater._do_render_template_fields:
+            super().render_template_fields(context)
+        else:
+            self._do_render_template_fields(self, self.template_fields, context, jinja_env, set())
 
     def resolve_template_files(self) -> None:
         """Replace the names of template files with their text, for `prepare_template` to work on."""
@@ -72,7 +73,7 @@ class BaseOperator(downwind.BaseOperator):
         """Called when template files have been read, and before they are rendered."""
 
     def get_template_env(self, dag: Any = None) -> Any:
-        return (dag or self.get_dag() or downwind.get_current_context().dag).renderer.jinja.environment
+        return super().get_template_env(dag or self.get_dag())
 
     @staticmethod
     def xcom_push(context: Any, key: str, value: Any, execution_date: Any = None) -> None:
@@ -146,17 +147,6 @@ def adapted(native: type) -> Any:
         bases = [adapted(base) for base in native.__bases__ if issubclass(base, downwind.BaseOperator)]
         _adaptations[native] = type(native.__name__, (native, *bases), {"__module__": __name__})
     return _adaptations[native]
-
-
-def as_context(given: Any) -> Context:
-    """Files pass on their `**kwargs`, or any dict, where a context is wanted."""
-    if isinstance(given, Context):
-        return given
-    running = downwind.get_current_context()
-    context = type(running)(running.dag, running.job, running.channel)
-    vars(context).update((name, value) for name, value in vars(running).items() if name == "operator")
-    context.update(given or {})
-    return context
 
 
 def apply_settings() -> None:

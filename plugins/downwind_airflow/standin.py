@@ -16,7 +16,7 @@ __all__ = ["explain", "install", "notes", "warm_up"]
 
 def warm_up() -> None:
     """Import what nearly every file needs and no version changes, so that forked workers start with it."""
-    for name in ("aliases", "operators", "bash", "dag", "decorators"):
+    for name in ("aliases", "providers.names", "operators", "bash", "dag", "decorators"):
         import_module(f"downwind_airflow.{name}")
 
 

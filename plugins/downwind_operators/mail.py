@@ -4,9 +4,12 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from downwind import Connection, InvalidInput, NotFound
+
+if TYPE_CHECKING:
+    from email.message import EmailMessage
 
 DEFAULT_CONNECTION = "smtp_default"
 _SETTING = "AIRFLOW__SMTP__SMTP_"
@@ -27,21 +30,11 @@ def send_mail(
     """It blocks. TLS is used if the server offers it, and a password is not sent without it."""
     import smtplib
     import ssl
-    from email.message import EmailMessage
-    from email.utils import formatdate, make_msgid
 
     server = _server(conn_id)
     extra, host, port = server.extra_dejson, server.host or "", server.port or smtplib.SMTP_PORT
-    message = EmailMessage()
-    message["From"] = sender or extra.get("from_email") or "downwind@localhost"
-    for name, value in {"To": to, **(headers or {})}.items():
-        if value:
-            message[name] = _addresses(value) if name in ("To", "Cc", "Bcc") else str(value)
-    message["Subject"] = " ".join(subject.split())
-    message["Date"], message["Message-ID"] = formatdate(), make_msgid(domain="downwind")
-    message.set_content(text, subtype=subtype, cte="quoted-printable")
-    for path in map(Path, files):
-        message.add_attachment(path.read_bytes(), "application", "octet-stream", filename=path.name)
+    sender = sender or extra.get("from_email") or "downwind@localhost"
+    message = build_message({"From": sender, "To": to, **(headers or {})}, subject, text, subtype, files)
 
     tls, timeout = ssl.create_default_context(cafile=extra.get("cafile")), float(extra.get("timeout", 30))
     is_plain = _is_true(extra.get("disable_tls"))
@@ -64,6 +57,24 @@ def send_mail(
             smtp.login(server.login, server.password or "")
         if refused := smtp.send_message(message):
             raise smtplib.SMTPRecipientsRefused(refused)
+
+
+def build_message(
+    headers: Mapping[str, Any], subject: str, text: str, subtype: str, files: Sequence[str]
+) -> "EmailMessage":
+    from email.message import EmailMessage
+    from email.utils import formatdate, make_msgid
+
+    message = EmailMessage()
+    for name, value in headers.items():
+        if value:
+            message[name] = _addresses(value) if name in ("To", "Cc", "Bcc") else str(value)
+    message["Subject"] = " ".join(subject.split())
+    message["Date"], message["Message-ID"] = formatdate(), make_msgid(domain="downwind")
+    message.set_content(text, subtype=subtype, cte="quoted-printable")
+    for path in map(Path, files):
+        message.add_attachment(path.read_bytes(), "application", "octet-stream", filename=path.name)
+    return message
 
 
 def _addresses(given: str | Sequence[str]) -> str:

@@ -60,7 +60,7 @@ class _OtherPythonOperator(PythonOperator):
         self.inherit_env = inherit_env
         self.expect_airflow = expect_airflow
         """It changes nothing, because the context goes as plain values, which need nothing installed."""
-        self._source = _source_of(self.python_callable, self.task_id)
+        self._source = source_of(self.python_callable, self.task_id)
 
     @property
     def is_async(self) -> bool:
@@ -212,7 +212,7 @@ def _index_url(conn_id: str) -> str:
     return parts.geturl()
 
 
-def _source_of(function: Callable[..., Any], task_id: str) -> str:
+def source_of(function: Callable[..., Any], task_id: str) -> str:
     """Without its decorators, and on the lines that it has in its file, for the sake of tracebacks."""
     try:
         if (

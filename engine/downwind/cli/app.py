@@ -54,10 +54,22 @@ def app_for(arguments: list[str]) -> typer.Typer:
     """Without the commands that these cannot reach, as building them all is a tenth of a query's time."""
     groups = [group for group in app.registered_groups if group.name in arguments[:1]]
     if not groups:
-        return app
+        own = {command.callback.__name__ for command in app.registered_commands if command.callback}
+        return app if arguments and arguments[0].replace("-", "_") in own else _with_plugins()
     narrowed = copy(app)
     narrowed.registered_groups, narrowed.registered_commands = groups, []
     return narrowed
+
+
+def _with_plugins() -> typer.Typer:
+    """A plugin adds a group of commands by an entry point that names a Typer."""
+    from importlib.metadata import entry_points
+
+    extended = copy(app)
+    extended.registered_groups = list(app.registered_groups)
+    for point in entry_points(group="downwind.commands"):
+        extended.add_typer(point.load(), name=point.name)
+    return extended
 
 
 def _show_version(asked: bool) -> None:

@@ -1,10 +1,13 @@
 """Connections and hooks, with Airflow's signatures and errors."""
 
+import asyncio
 import json
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any, Self
 
 import downwind
+from downwind_airflow.providers.manager import hook_for
 from downwind_airflow.served.exceptions import AirflowNotFoundException
 from downwind_airflow.served.helpers import LoggingMixin
 
@@ -55,6 +58,17 @@ class Connection(downwind.Connection):
             {name: value for name, value in self.to_dict().items() if value and name != "conn_id"}
         )
 
+    def get_hook(self, *, hook_params: dict[str, Any] | None = None) -> Any:
+        return hook_for(self.conn_id, self.conn_type, hook_params)
+
+    def get_extra_dejson(self, nested: bool = False) -> dict[str, Any]:
+        """With `nested`, values that are JSON in a string are read too."""
+        extra = self.extra_dejson
+        for name, value in extra.items() if nested else ():
+            with suppress(TypeError, ValueError):
+                extra[name] = json.loads(value)
+        return extra
+
     def get_password(self) -> str | None:
         return self.password
 
@@ -80,6 +94,14 @@ class BaseHook(LoggingMixin):
     @classmethod
     def get_connections(cls, conn_id: str) -> list[Any]:
         return [cls.get_connection(conn_id)]
+
+    @classmethod
+    async def aget_connection(cls, conn_id: str) -> Any:
+        return await asyncio.to_thread(cls.get_connection, conn_id)
+
+    @classmethod
+    def get_hook(cls, conn_id: str, hook_params: dict[str, Any] | None = None) -> Any:
+        return cls.get_connection(conn_id).get_hook(hook_params=hook_params)
 
     def get_conn(self) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a get_conn method.")
