@@ -8,7 +8,7 @@ import uvloop
 
 from downwind import DAG, BacklogFull, Engine, InvalidInput, task
 from downwind_sensors import SignalSensor
-from support import until
+from support import until, until_state
 
 
 def quick(dag_id="quick"):
@@ -19,6 +19,17 @@ def quick(dag_id="quick"):
             return 42
 
         answer()
+    return dag
+
+
+def stuck():
+    with DAG("stuck") as dag:
+
+        @task
+        async def hang():
+            await asyncio.Event().wait()
+
+        hang()
     return dag
 
 
@@ -111,7 +122,7 @@ async def test_dispatch_slows_while_the_host_delays_the_loop(start):
 
 
 async def test_a_full_backlog_makes_a_trigger_wait_and_then_refuses_it(virtual_engine):
-    engine = await virtual_engine(waiting(), max_backlog=2, backlog_wait_seconds=60)
+    engine = await virtual_engine(waiting(), max_unfinished_runs=2, backlog_wait_seconds=60)
     for run_id in "ab":
         await engine.trigger("waiting", run_id=run_id)
     assert (await engine.trigger("waiting", run_id="a")).run_id == "a"
@@ -120,30 +131,32 @@ async def test_a_full_backlog_makes_a_trigger_wait_and_then_refuses_it(virtual_e
     assert not c.done() and not await engine.ready()
     await engine.signal("a")
     await engine.settle()
-    assert (c.done(), d.done(), (await engine.health()).backlog) == (True, False, 2)
+    assert (c.done(), d.done()) == (True, False)
     await engine.advance(30)
-    with pytest.raises(BacklogFull, match="max_backlog is 2"):
+    with pytest.raises(BacklogFull, match="max_unfinished_runs is 2"):
         await d
 
 
 async def test_a_flood_of_triggers_never_passes_the_bound(start):
-    await start(waiting(), quick(), max_backlog=10, backlog_wait_seconds=100)
+    await start(stuck(), quick(), max_backlog=10, backlog_wait_seconds=100)
     follower = await start()
     runs = await asyncio.gather(*(follower.trigger("quick") for _ in range(300)))
     assert {(await run.wait()).state for run in runs} == {"success"}
-    triggers = [asyncio.create_task(follower.trigger("waiting")) for _ in range(50)]
+    triggers = [asyncio.create_task(follower.trigger("stuck")) for _ in range(50)]
     await until(lambda: sum(trigger.done() for trigger in triggers) == 10)
     assert sum((await follower.stats()).runs.values()) == 10
     for trigger in triggers:
         trigger.cancel()
 
 
-async def test_a_trigger_can_be_refused_at_once(start):
-    await start(waiting(), max_backlog=1, backlog_wait_seconds=0)
+async def test_a_trigger_can_be_refused_at_once_and_waiting_runs_are_no_backlog(start):
+    await start(waiting(), stuck(), max_backlog=1, backlog_wait_seconds=0)
     follower = await start()
-    await follower.trigger("waiting")
-    with pytest.raises(BacklogFull):
-        await follower.trigger("waiting")
+    for _ in range(3):
+        await until_state(await follower.trigger("waiting"), "go", "deferred")
+    await follower.trigger("stuck")
+    with pytest.raises(BacklogFull, match="max_backlog is 1"):
+        await follower.trigger("stuck")
 
 
 @pytest.mark.parametrize("who", [0, 1])

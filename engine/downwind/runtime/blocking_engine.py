@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any, Self
 
-from anyio.from_thread import start_blocking_portal
-
 from downwind.loading.collect import DagInput
 from downwind.runtime.blocking import Blocking
 from downwind.runtime.engine import Engine
@@ -24,6 +22,8 @@ class BlockingEngine(Blocking):
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
+        from anyio.from_thread import start_blocking_portal  # slow to import
+
         with ExitStack() as cleanup:
             portal = cleanup.enter_context(start_blocking_portal(name="downwind-loop"))
             cleanup.enter_context(portal.wrap_async_context_manager(self._target))

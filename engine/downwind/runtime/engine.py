@@ -53,7 +53,8 @@ class Engine(Calls):
         max_coroutines: How many async bodies run at once.
         max_threads: How many blocking bodies run at once.
         max_processes: How many bodies run at once in worker processes.
-        max_backlog: How many runs may be unfinished. Beyond that `trigger` waits for room.
+        max_backlog: How many runs may have work to do. Beyond that `trigger` waits for room.
+        max_unfinished_runs: The same for all unfinished runs, counting those that only wait.
         backlog_wait_seconds: For how long it waits before it raises `BacklogFull`; 0 to refuse at once.
         retention: Which finished runs to delete. By default none are.
         watchdog_seconds: How long the loop may be blocked before the culprit is logged; None for no watchdog.
@@ -84,6 +85,7 @@ class Engine(Calls):
         max_threads: int = 128,
         max_processes: int = MAX_PROCESSES,
         max_backlog: int = 250_000,
+        max_unfinished_runs: int = 2_000_000,
         backlog_wait_seconds: float = 10.0,
         retention: Retention | None = None,
         watchdog_seconds: float | None = 0.25,
@@ -99,6 +101,7 @@ class Engine(Calls):
             "max_coroutines": max_coroutines,
             "max_threads": max_threads,
             "max_backlog": max_backlog,
+            "max_unfinished_runs": max_unfinished_runs,
             "max_processes": max_processes,
         }
         for name, limit in limits.items():
@@ -131,6 +134,7 @@ class Engine(Calls):
             max_threads=max_threads,
             max_processes=max_processes,
             max_backlog=max_backlog,
+            max_unfinished_runs=max_unfinished_runs,
             backlog_wait_seconds=backlog_wait_seconds,
             retention=retention,
             watchdog_seconds=watchdog_seconds,

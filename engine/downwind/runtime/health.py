@@ -42,7 +42,7 @@ class GetHealth(Question[Health]):
         if leader.writer.failure:
             problems.append(str(leader.writer.failure))
         if leader.backlog.is_full():
-            problems.append(f"The backlog is full, with {leader.backlog.size:,} unfinished runs.")
+            problems.append(leader.backlog.why_full())
         return Health(
             ready=not problems,
             role=self.asker,

@@ -23,6 +23,7 @@ class Options:
     max_processes: int
     drain_seconds: float
     max_backlog: int
+    max_unfinished_runs: int
     backlog_wait_seconds: float
     watchdog_seconds: float | None
     retention: Retention | None
