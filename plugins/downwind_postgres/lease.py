@@ -45,7 +45,13 @@ class Lease:
 
     async def claim(self, departed: str | None) -> bool:
         """`departed` is a holder that is known to have stopped, whose lease need not be waited out."""
-        claimed = await self._connection.run("lead", partial(self._claim, departed))
+        is_vacant = f"holder = '{departed}'" if departed else "expires < now()"
+        # CASE, so that the lock is not tried while the lease is another's.
+        sql = (
+            f"{self._extend}, holder = '{self._holder}', mailbox = 0 "
+            f"WHERE CASE WHEN {is_vacant} THEN {self._lock} END"
+        )
+        claimed = await self._connection.run("lead", partial(self._record, sql))
         if claimed:
             self._renewing = asyncio.create_task(self._keep())
         return claimed
@@ -61,27 +67,22 @@ class Lease:
                     await self._connection.run("leave", lambda session: session.execute(sql))
         await self._connection.close()
 
-    async def _claim(self, departed: str | None, session: Session) -> bool:
-        if not await session.fetchval(f"SELECT {self._lock}"):
-            return False
-        sql = f"{self._extend}, holder = $1, mailbox = 0 WHERE expires < now() OR holder = $2"
-        return await self._record(session, sql, self._holder, departed)
-
     async def _keep(self) -> None:
-        # After a restart of the server, this takes the lock again. It has no parameters, and so goes as
-        # one message: frozen between two, a session would not count as idle, and would keep the lock.
-        sql = f"{self._extend} WHERE holder = '{self._holder}' AND {self._lock}"
+        # After a restart of the server, this takes the lock again.
+        sql = f"{self._extend} WHERE CASE WHEN holder = '{self._holder}' THEN {self._lock} END"
         while self.is_held():
             await asyncio.sleep(_RETRY_SECONDS if self.trouble else self.renewal_seconds)
             try:
-                renewed = await self._connection.run("reach", lambda session: self._record(session, sql))
+                renewed = await self._connection.run("reach", partial(self._record, sql))
                 self.trouble = "" if renewed else "Another session has the lock or the lease."
             except StoreError as error:
                 self.trouble = str(error)
 
-    async def _record(self, session: Session, sql: str, *parameters: object) -> bool:
+    async def _record(self, sql: str, session: Session) -> bool:
+        """`sql` has no parameters, and so goes as one message. A session whose client froze between two
+        would not count as idle, and would keep the lock."""
         asked = _now()  # before the server starts its count
-        is_ours: bool = await session.execute(sql, *parameters) == "UPDATE 1"
+        is_ours: bool = await session.execute(sql) == "UPDATE 1"
         if is_ours:
             self._renewed = asked
         return is_ours

@@ -63,26 +63,33 @@ async def _refuse_transaction_pooling(address: Address, first: Session, second: 
 
 async def find_or_create(address: Address, may_create: bool, session: Session) -> int:
     """Returns the store's key."""
-    schema = address.schema
-    async with session.transaction():
-        await session.execute(f"SELECT pg_advisory_xact_lock({_CREATION_LOCK})")
-        tables = [name for (name,) in await session.fetch(_TABLES, schema)]
-        if "downwind_lease" not in tables:
-            if tables:
-                raise StoreError(
-                    f"Cannot open {address}: the schema {schema!r} has the tables of some other program, so "
-                    "it was left alone. Give downwind a schema of its own, with ?schema=NAME in the URL."
-                )
-            if not may_create:
-                raise NotFound(
-                    f"There is no store in the schema {schema!r} of {address.place}. Check the URL."
-                )
-            # IF NOT EXISTS would need the right to create one even when it does exist.
-            if not await session.fetchval("SELECT 1 FROM pg_namespace WHERE nspname = $1", schema):
-                await session.execute(f'CREATE SCHEMA "{schema}"')
-            await session.execute(files(__package__).joinpath("coordination.sql").read_text("utf-8"))
-            await session.execute("INSERT INTO downwind_lease VALUES ($1)", secrets.randbits(63))
-        return int(await session.fetchval("SELECT store_key FROM downwind_lease"))
+    if "downwind_lease" not in await _tables(address, session):
+        if not may_create:
+            raise NotFound(f"There is no store in the schema {address.schema!r} of {address.place}.")
+        async with session.transaction():
+            await _create(address, session)
+    return int(await session.fetchval("SELECT store_key FROM downwind_lease"))
+
+
+async def _create(address: Address, session: Session) -> None:
+    await session.execute(f"SELECT pg_advisory_xact_lock({_CREATION_LOCK})")
+    schema, tables = address.schema, await _tables(address, session)
+    if "downwind_lease" in tables:  # another replica was quicker
+        return
+    if tables:
+        raise StoreError(
+            f"Cannot open {address}: the schema {schema!r} has the tables of some other program, so it was "
+            "left alone. Give downwind a schema of its own, with ?schema=NAME in the URL."
+        )
+    # IF NOT EXISTS would need the right to create one even when it does exist.
+    if not await session.fetchval("SELECT 1 FROM pg_namespace WHERE nspname = $1", schema):
+        await session.execute(f'CREATE SCHEMA "{schema}"')
+    await session.execute(files(__package__).joinpath("coordination.sql").read_text("utf-8"))
+    await session.execute("INSERT INTO downwind_lease VALUES ($1)", secrets.randbits(63))
+
+
+async def _tables(address: Address, session: Session) -> list[str]:
+    return [name for (name,) in await session.fetch(_TABLES, address.schema)]
 
 
 async def migrate(address: Address, session: Session) -> ColumnTypes:

@@ -172,6 +172,6 @@ def _sign_of_life(folder: Path, holder: str) -> FileLock:
 def has_died_here(folder: Path, holder: str) -> bool:
     """Whether a leader was on this machine, and its process has ended."""
     sign = _sign_of_life(folder, holder)
-    is_free = sign.path.exists() and sign.try_acquire()
+    is_free = holder.isalnum() and sign.path.exists() and sign.try_acquire()
     sign.release()
     return is_free

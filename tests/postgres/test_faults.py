@@ -8,6 +8,7 @@ import pytest
 
 from downwind import DAG, Engine, StoreError, task
 from downwind.plugin import LeadLost, Query
+from downwind.runtime.attempt import Attempt
 from downwind_postgres import PostgresStore, lease
 from support import until, until_state
 
@@ -113,29 +114,29 @@ async def test_a_leader_that_is_cut_off_stops_its_task_before_another_starts_it(
         assert (first.is_leader, second.is_leader) == (False, True)
 
 
-async def test_a_start_that_was_committed_just_before_a_freeze_is_not_acted_on(db, start, monkeypatch):
-    tries = []
+@pytest.mark.parametrize(("executor", "last_step"), [(None, "__init__"), ("process", "got_worker")])
+async def test_a_start_that_was_committed_just_before_a_freeze_is_not_acted_on(
+    start, tmp_path, monkeypatch, executor, last_step
+):
     with DAG("dag") as dag:
 
-        @task
+        @task(executor=executor)
         async def note(ti):
-            tries.append(ti.try_number)
+            (tmp_path / f"try {ti.try_number}").touch()
 
         note()
     engine = await start(dag)
-    launcher, clock = engine._leader.launcher, lease._now
-    launch = launcher.committed
+    step, clock = getattr(Attempt, last_step), lease._now
 
-    def launch_and_freeze(batch):
-        launch(batch)
-        if batch.changes.started:
-            monkeypatch.setattr(lease, "_now", lambda: clock() + 3600)
+    def step_and_freeze(*arguments):
+        step(*arguments)
+        monkeypatch.setattr(lease, "_now", lambda: clock() + 3600)
 
-    launcher.committed = launch_and_freeze
+    monkeypatch.setattr(Attempt, last_step, step_and_freeze)
     run = await engine.trigger(dag)
     assert (await run.wait()).state == "success"
     assert [attempt.state for attempt in await run.tries("note")] == ["interrupted", "success"]
-    assert tries == [2]
+    assert [file.name for file in tmp_path.glob("try *")] == ["try 2"]
 
 
 async def test_a_blocked_loop_does_not_cost_the_lead(db, opened):

@@ -67,7 +67,7 @@ class Launcher(Service):
         if self._workers is None:
             from downwind.runtime.workers.pool import WorkerPool
 
-            self._workers = WorkerPool(self.leader.options.max_processes)
+            self._workers = WorkerPool(self.leader.options.max_processes, check=self.leader.check_running)
             self._workers.warm_up()
         return self._workers
 
@@ -190,8 +190,8 @@ class Launcher(Service):
                 executor = self.executors[spec.executor]
                 if stand_ins := leader.options.stand_ins:
                     executor = stand_ins.get((run.info.dag_id, spec.task_id), executor)
-                if leader.still_leads():
-                    outcome = await executor.run(job, source, attempt)
+                leader.check_running()
+                outcome = await executor.run(job, source, attempt)
         except BaseException as error:
             outcome = failure_of(error)
         outcome = attempt.finish(outcome)
@@ -227,7 +227,8 @@ class Launcher(Service):
             async with self._callback_turns, asyncio.timeout(CALLBACK_TIMEOUT_SECONDS):
                 if run.info.run_type == ASSET_TRIGGERED:
                     job.events = await leader.scheduling.assets.events_of(run)
-                if not attempt.stopping and leader.still_leads():
+                if not attempt.stopping:
+                    leader.check_running()
                     source = leader.catalog.source(run.info.dag_id)
                     outcome = await self.executors[source.plan.callback_executor].run(job, source, attempt)
         except BaseException as error:

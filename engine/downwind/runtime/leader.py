@@ -131,12 +131,12 @@ class Leader:
         self._stop_asked.set()
         self._recovering.cancel()
 
-    def still_leads(self) -> bool:
-        """A process that thaws goes on with what it was doing before it hears of the lead that it lost."""
-        if self.store.leads():
-            return True
-        self._abandon()
-        return False
+    def check_running(self) -> None:
+        """Call it just before acting: a process that thaws goes on with its work before it hears any news."""
+        if not self.store.leads():
+            self._abandon()
+        if self.stopped:
+            raise EngineStopped(*self.stopped.args) from None
 
     def is_being_torn_down(self) -> bool:
         """Whether the loop is cancelling all of its tasks, as `asyncio.run` does on its way out."""
@@ -151,7 +151,7 @@ class Leader:
 
     async def apply(self, command: Command[R]) -> R:
         """`execute`, for a caller that adds to the same commit and then waits for it."""
-        self._check_running()
+        self.check_running()
         if command.changes_state and self.writer.failure:
             raise StoreError(f"{self.writer.failure} Nothing was changed.")
         try:
@@ -160,7 +160,7 @@ class Leader:
                 await self.writer.next_commit()  # which brings the counts up to date
             return await command.apply(self)
         except StoreError:
-            self._check_running()  # the store may have been closed under it
+            self.check_running()  # the store may have been closed under it
             raise
 
     def write(self, write: Write) -> None:
@@ -236,11 +236,6 @@ class Leader:
         self._refuse_commands()
         self.launcher.cut_drain_short()
         self.ask_to_stop()
-
-    def _check_running(self) -> None:
-        self.still_leads()
-        if self.stopped:
-            raise EngineStopped(*self.stopped.args) from None
 
     def _refuse_commands(self) -> None:
         self.stopped = EngineStopped("The engine has stopped. Use it inside `async with Engine(...)`.")

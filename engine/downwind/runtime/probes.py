@@ -61,6 +61,7 @@ class Probes:
         attempt = Attempt(leader, run, instance)
         attempt.job, attempt.task = job, asyncio.current_task()
         try:
+            leader.check_running()
             outcome = await leader.launcher.executors[source.plan.callback_executor].run(job, source, attempt)
         except BaseException as error:
             outcome = failure_of(error)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections import deque
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextvars import Context
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -41,8 +41,12 @@ class _Queue:
 class WorkerPool:
     """The executor "process". It starts no process until it is asked for one."""
 
-    def __init__(self, capacity: int, idle_seconds: float = IDLE_SECONDS) -> None:
+    def __init__(
+        self, capacity: int, idle_seconds: float = IDLE_SECONDS, check: Callable[[], None] = lambda: None
+    ) -> None:
+        """`check` is called once a job has its worker, and may raise to keep it from starting."""
         self.capacity = capacity
+        self._check = check
         self._idle_seconds = idle_seconds
         self._jobs = RemoteJobs()
         self._template: TemplateProcess | None = None
@@ -77,6 +81,8 @@ class WorkerPool:
             return worker
         try:
             host.tell("got_worker", ())
+            if type(order) is Run:
+                self._check()
             done = await worker.perform(order, host)
             if not worker.is_usable:
                 await worker.killed()  # with whatever the job has left running, which must not meet a retry
