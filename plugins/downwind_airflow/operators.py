@@ -68,6 +68,10 @@ class BaseSensorOperator(downwind.BaseSensorOperator, BaseOperator):
         super().__init__(*args, **kwargs)
 
     @property
+    def times_each_check(self) -> bool:
+        return self.reschedule
+
+    @property
     def skips_on_timeout(self) -> bool:
         return self.soft_fail
 

@@ -62,6 +62,7 @@ class ExternalTaskSensor(BaseSensorOperator):
         "external_run_id",
     )
     execution_date_fn: Callable[..., Any] | None = None
+    longest_pause_in_place = 1.0
 
     def __init__(
         self,

@@ -18,6 +18,7 @@ class SignalSensor(BaseSensorOperator):
     """Waits for `engine.signal(key, payload)`, which may have come already. Its result is the payload."""
 
     template_fields: Any = ("key",)
+    longest_pause_in_place = 0.25
 
     def __init__(self, *, key: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -54,7 +55,13 @@ class ApprovalSensor(BaseSensorOperator):
         return Wait(watcher=APPROVAL, subject=codec.storable_text(prompt))
 
     async def poke(self, context: Context) -> bool:
-        return False  # an answer is taken only while the task is deferred
+        if context.channel.now() >= context.job.first_started + self.timeout:
+            return False
+        raise AirflowFailException(
+            "An approval can be answered only while its task is deferred, which this one cannot be. "
+            "Leave poke alone, and end execute with `return super().execute(context)`. "
+            "Code that needs the answer goes in post_execute or the next task."
+        )
 
     def on_watcher_event(self, context: Context, event: Any) -> PokeReturnValue:
         context["ti"].xcom_push("approval", event)

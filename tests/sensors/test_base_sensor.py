@@ -125,10 +125,13 @@ async def test_every_mode_treats_errors_and_timeouts_alike(virtual_engine, mode,
     assert states(await (await virtual_engine(dag)).run(dag)) == {"s": state, "after": after}
 
 
-@pytest.mark.parametrize(("mode", "seconds"), [("poke", 100), ("reschedule", 220)])
-async def test_execution_timeout_bounds_the_try_or_in_reschedule_mode_each_check(
-    virtual_engine, mode, seconds
-):
+class TimedLikeAirflow(PythonSensor):
+    times_each_check = True
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(("kind", "seconds"), [(PythonSensor, 100), (TimedLikeAirflow, 220)])
+async def test_execution_timeout_bounds_the_whole_try_in_every_mode(virtual_engine, mode, kind, seconds):
     checks = []
 
     async def check():
@@ -136,7 +139,7 @@ async def test_execution_timeout_bounds_the_try_or_in_reschedule_mode_each_check
         await asyncio.sleep(1000 * (len(checks) == 3))
 
     with DAG("d") as dag:
-        PythonSensor(task_id="s", python_callable=check, mode=mode, execution_timeout=100, timeout=1e18)
+        kind(task_id="s", python_callable=check, mode=mode, execution_timeout=100, timeout=1e18)
     report = await (await virtual_engine(dag)).run(dag)
     assert "AirflowTaskTimeout" in report.tasks[0].error
     assert report.ended - report.started == timedelta(seconds=seconds)

@@ -4,7 +4,8 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Mapping
 from datetime import UTC, datetime, timedelta
-from inspect import isawaitable
+from functools import partial
+from inspect import isawaitable, iscoroutinefunction
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import WeakValueDictionary
@@ -19,7 +20,7 @@ from downwind.authoring.exceptions import (
     Suspend,
     TaskDeferralError,
 )
-from downwind.authoring.scope import running
+from downwind.authoring.scope import is_on_loop, running, settle, then
 from downwind.core.errors import InvalidInput, suggest
 from downwind.core.outcomes import Wait
 from downwind.core.states import TaskState
@@ -238,7 +239,11 @@ def resume(task: Any, context: "Context") -> Any:
     kwargs = {"event": None, **context.decode(wait.kwargs or "{}")}
     if wake.event:
         kwargs["event"] = context.decode(wake.event)
-    return getattr(task, wait.method)(context, **kwargs)
+    method = getattr(task, wait.method)
+    if is_on_loop() and wait.method != "execute" and not iscoroutinefunction(method):
+        # The task is on the loop because its `execute` is async, but a plain `def` may block.
+        return then(context.channel.in_thread(partial(method, context, **kwargs)), settle)
+    return method(context, **kwargs)
 
 
 async def run_probe(context: "Context") -> str:

@@ -131,14 +131,15 @@ _NO_POST_EXECUTE = BaseOperator.post_execute
 
 def _success(task: BaseOperator, context: Context, value: Any) -> Succeeded:
     events = context["outlet_events"].encoded() if task.outlets else None
-    if task.is_mapped_over and (not task.do_xcom_push or not isinstance(value, list | tuple | Mapping)):
+    value = context.storable(value) if value is not None and task.do_xcom_push else None
+    size = None if value is None else codec.mappable_size(value)
+    if task.is_mapped_over and size is None:
         raise InvalidInput(
             f"The result of task {task.task_id!r} is mapped over, so it must return and push a list, a tuple "
             f"or a dict, not {value!r:.80}."
         )
-    if value is None or not task.do_xcom_push:
+    if value is None:
         return Succeeded("", None, context.skips, events)
-    value = context.storable(value)
     result = codec.encode(value, "The task's result")
     if task.multiple_outputs:
         if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
@@ -148,7 +149,7 @@ def _success(task: BaseOperator, context: Context, value: Any) -> Succeeded:
             )
         for key, item in value.items():
             context["ti"].xcom_push(key, item)
-    return Succeeded(result, codec.mappable_size(value), context.skips, events)
+    return Succeeded(result, size, context.skips, events)
 
 
 def _judged(error: BaseException, context: Context) -> Failed:

@@ -2,14 +2,16 @@
 
 A wait unwinds the stack. That is harmless if the call was the last thing that each overriding
 `execute` had to do, and would silently drop code otherwise, so the source is read to tell which.
+Any doubt counts as code that goes on afterwards, which costs a slot but never a result.
 """
 
 import ast
+import linecache
 import threading
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import lru_cache
-from inspect import getsource
+from types import CodeType
 from typing import Any
 
 _parsing = threading.Lock()
@@ -39,12 +41,11 @@ def _overrides(kind: type, base: type) -> Caller:
 
 
 def _read(execute: Any) -> Caller:
-    try:
-        source = getsource(execute)
-        with _parsing:
-            module = ast.parse(f"if 1:\n{source}" if source[0].isspace() else source)
-        function = next(n for n in ast.walk(module) if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef))
-    except (OSError, TypeError, SyntaxError, StopIteration):
+    # Only the engine's own wrapper is seen through. An author's decorator is code around the call.
+    if hasattr(execute, "awaitable"):
+        execute = execute.__wrapped__
+    function = _definition(execute.__code__) if hasattr(execute, "__code__") else None
+    if function is None:
         return Caller.GOES_ON_AFTERWARDS
     calls = sum(map(_is_super_execute, ast.walk(function)))
     last = [
@@ -56,6 +57,28 @@ def _read(execute: Any) -> Caller:
         return Caller.GOES_ON_AFTERWARDS
     returned = all(isinstance(act, ast.Return) for act in last)
     return Caller.RETURNS_ITS_RESULT if returned else Caller.DROPS_ITS_RESULT
+
+
+def _definition(code: CodeType) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
+    """None unless the file still compiles to this very code: it may have been edited since its import."""
+    linecache.checkcache(code.co_filename)
+    source = "".join(linecache.getlines(code.co_filename))
+    try:
+        with _parsing:
+            module = ast.parse(source)
+            compiled = compile(module, code.co_filename, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError):
+        return None
+    for node in ast.walk(module) if _holds(compiled, code) else ():
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+            if first_line == code.co_firstlineno:
+                return node
+    return None
+
+
+def _holds(outer: CodeType, code: CodeType) -> bool:
+    return outer == code or any(_holds(part, code) for part in outer.co_consts if isinstance(part, CodeType))
 
 
 def _last_acts(body: list[ast.stmt], *, ends_function: bool) -> Iterator[ast.Return | ast.Expr]:

@@ -95,6 +95,8 @@ class BaseSensorOperator(BaseOperator):
     soft_fail = never_fail = deferrable = False
     looks_once_more: ClassVar[bool] = True
     """Whether `poke` gets a last word when a watcher has seen nothing by the timeout."""
+    longest_pause_in_place: ClassVar[float] = inf
+    """For a sensor that is meant to be woken, when its caller keeps it from giving up its slot."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -194,17 +196,22 @@ class BaseSensorOperator(BaseOperator):
         return self.soft_fail or self.never_fail
 
     @property
+    def times_each_check(self) -> bool:
+        """Whether `execution_timeout` bounds each check, rather than the whole try with its waits."""
+        return False
+
+    @property
     def sensor_patience(self) -> Patience:
         try:
             seconds = to_seconds(self.timeout)
         except ValueError:  # infinite or, in a mapped task, not known yet
             seconds = None
-        return Patience(seconds, "skip" if self.skips_on_timeout else "fail", self.reschedule)
+        return Patience(seconds, "skip" if self.skips_on_timeout else "fail", self.times_each_check)
 
     def execute(self, context: "Context") -> Any:
         return _in_this_thread(self._sense(context, caller_of(self, BaseSensorOperator, context)))
 
-    def continue_sensing(self, context: "Context", event: Any = None) -> Any:
+    def continue_sensing(self, context: "Context") -> Any:
         caller = caller_of(self, BaseSensorOperator, context)
         if context.job.memo is None and caller is not Caller.NOTHING:
             return self.execute(context)  # what the override had set up is gone
@@ -213,8 +220,10 @@ class BaseSensorOperator(BaseOperator):
 
     def resume_deferred(self, context: "Context") -> Any:
         wait = context.job.wait
-        if wait is None or wait.method in ("", _RESUME):
-            return super().resume_deferred(context)
+        if wait is None or not wait.method:
+            return self.execute(context)
+        if wait.method == _RESUME:
+            return self.continue_sensing(context)
         return _in_this_thread(self._finish_deferral(context))
 
     async def _finish_deferral(self, context: "Context") -> Any:
@@ -281,6 +290,8 @@ class BaseSensorOperator(BaseOperator):
             or kind.post_execute is not BaseOperator.post_execute
             or self.post_execute_hook
             or self.multiple_outputs
+            or self.is_mapped_over
+            or self.map_index_template
             or not self.do_xcom_push
         )
 
@@ -292,10 +303,8 @@ class BaseSensorOperator(BaseOperator):
             waited = channel.now() - began
             if waited >= self._timeout_seconds:
                 raise self._timed_out()
-            pause = settle(
-                asyncio.sleep(min(self.check_cadence.pause(waited), self._timeout_seconds - waited))
-            )
-            if isawaitable(pause):
+            longest = min(self.longest_pause_in_place, self._timeout_seconds - waited)
+            if isawaitable(pause := settle(asyncio.sleep(min(self.check_cadence.pause(waited), longest)))):
                 await pause
         return found
 

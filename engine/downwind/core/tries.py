@@ -151,8 +151,7 @@ class Tries:
     def wake(self, instance: Instance, wake: Wake) -> None:
         wait = instance.details.wait
         assert wait is not None
-        # Only code can say how long a result is, for a task that maps over it.
-        if not (wait.method or wake.timed_out or (wake.event and instance.node.watchers)):
+        if not (wait.method or wake.timed_out):
             self.conclude(instance, Succeeded(wake.event))
             return
         self.detach(instance, called_off=False)
