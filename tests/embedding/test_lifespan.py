@@ -91,13 +91,18 @@ async def is_back_to(before):
 
 
 @pytest.mark.parametrize("how", ["normally", "cancelled", "cancelled twice", "in a cancelled scope"])
-async def test_a_shutdown_hands_work_back_and_leaves_nothing_behind(db, start, how):
+async def test_a_shutdown_hands_work_back_and_leaves_nothing_behind(db, how):
     before, running, scope = belongings(), asyncio.Event(), anyio.CancelScope()
+    folder = db.with_name("dags")
+    folder.mkdir()
 
     async def host():
         with scope:
             drain_seconds = 1000 if how == "cancelled twice" else 0.01
-            async with Engine(db, busy(), drain_seconds=drain_seconds) as engine, Engine(db) as follower:
+            async with (
+                Engine(db, [busy(), folder], drain_seconds=drain_seconds) as engine,
+                Engine(db) as follower,
+            ):
                 run = await follower.trigger("busy", run_id="one")
                 for task_id in ("coroutine", "child"):
                     await until_state(run, task_id, "running")

@@ -119,6 +119,7 @@ async def test_a_failure_in_the_middle_of_recovery_changes_nothing(start, db, mo
 
     monkeypatch.setattr(recovery, "_PAGE", 2)
     monkeypatch.setattr(second._store, "read", fail_on_the_second_page)
+    waiting = asyncio.create_task(runs[0].wait())
     await first.__aexit__()
     await until(lambda: pages["failed"] > 1)
     with pytest.raises(StoreError, match=r"No engine is leading.*Disk I/O error"):
@@ -126,7 +127,7 @@ async def test_a_failure_in_the_middle_of_recovery_changes_nothing(start, db, mo
     assert sum(calls.values()) == 5
 
     gate.set()
-    await until(lambda: second.is_leader)
+    assert (await waiting).state == "success"
     assert [(await run.wait()).state for run in runs] == ["success"] * 5
     assert [attempt.state for attempt in await runs[0].tries("first")] == ["interrupted", "success"]
 

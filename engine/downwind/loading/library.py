@@ -3,13 +3,13 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from importlib import invalidate_caches
 from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
-import anyio.to_thread
 from msgspec import Struct
 
 from downwind.loading.collect import duplicate_dag
@@ -70,7 +70,8 @@ class Library:
         self._loading: set[asyncio.Task[None]] = set()
         self._finished = 0
         self._scanning = asyncio.Lock()
-        self._limiter = anyio.CapacityLimiter(1)
+        # Its own, because a thread of the loop's or of anyio's would outlive the engine.
+        self._scanner = ThreadPoolExecutor(1, "downwind-scan")
 
     @property
     def is_loading(self) -> bool:
@@ -134,6 +135,7 @@ class Library:
         for task in self._loading:
             task.cancel()
         await asyncio.gather(*self._loading, return_exceptions=True)
+        self._scanner.shutdown()
         for shelf in self._shelves:
             shelf.modules.close()
         for loader in self._plugins or ():
@@ -142,7 +144,7 @@ class Library:
     async def _refresh(self, shelf: _Shelf) -> None:
         async with self._scanning:
             known = dict(shelf.entries)
-            stale, gone = await anyio.to_thread.run_sync(self._scan, shelf, known, limiter=self._limiter)
+            stale, gone = await asyncio.wrap_future(self._scanner.submit(self._scan, shelf, known))
             for path in gone:
                 if loading := shelf.entries.pop(path).loading:
                     loading.cancel()

@@ -54,6 +54,7 @@ class Session:
         self._loop = asyncio.get_running_loop()
         self.sender = ""
         self._oldest_open = 0
+        self._has_commanded = False
         self._answering: dict[int, asyncio.Task[None]] = {}
         self._replies: list[tuple[int, bytes]] = []
         self._reading = asyncio.create_task(self._read(), name="downwind-follower")
@@ -68,7 +69,8 @@ class Session:
             if self._answering:
                 await asyncio.wait(self._answering.values())
             del leader.followers.sessions[self]
-            leader.receipts.tidy(self.sender, self._oldest_open)
+            if self._has_commanded:
+                leader.receipts.tidy(self.sender, self._oldest_open)
             if all(session.sender != self.sender for session in leader.followers.sessions):
                 leader.succession.forget(self.sender)
 
@@ -121,6 +123,7 @@ class Session:
     async def _carry_out(self, number: int, is_repeat: bool, data: bytes) -> bytes:
         leader = self._leader
         command = wire.decode_command(data)
+        self._has_commanded |= command.changes_state
         if is_repeat and command.changes_state and (reply := await leader.receipts.find(self.sender, number)):
             return reply
         reply = wire.encode_reply(await leader.apply(command))

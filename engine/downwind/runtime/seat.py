@@ -17,7 +17,7 @@ from downwind.runtime.command import Command
 from downwind.runtime.leader import Leader
 from downwind.runtime.mirror import mirror_metrics
 from downwind.runtime.options import Options
-from downwind.runtime.outbox import Outbox
+from downwind.runtime.outbox import Outbox, Request
 from downwind.runtime.repertoire import Code, Repertoire
 from downwind.store.protocol import Link, Store
 from downwind.telemetry.log import EventLog
@@ -90,7 +90,7 @@ class Seat:
             while reply is None:
                 leader = self.leader
                 if leader is None or leader.stopped:
-                    self._check(is_unconfirmed=bool(request and request.was_sent and request.changes_state))
+                    self._check(request)
                     request = request or self._outbox.open(command)
                     reply = await self._outbox.send(request)
                     continue
@@ -122,8 +122,11 @@ class Seat:
             self._repertoire.swap(code, replaced)
             raise
 
-    def _check(self, *, is_unconfirmed: bool) -> None:
-        if error := self.stopped or self.failure:
+    def _check(self, request: Request | None) -> None:
+        # A wait that is under way sits out a takeover that fails: the next attempt may not.
+        is_patient = request is not None and not request.changes_state
+        if error := self.stopped or (None if is_patient else self.failure):
+            is_unconfirmed = request and request.was_sent and request.changes_state
             doubt = " The command had been sent, and may have taken effect." if is_unconfirmed else ""
             raise type(error)(f"{error}{doubt}")
 
