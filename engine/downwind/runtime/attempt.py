@@ -20,7 +20,7 @@ from downwind.runtime.logs import TryLog, log_key
 from downwind.runtime.lookups import query_for
 from downwind.runtime.marks import Mark
 from downwind.runtime.settings import SetSetting
-from downwind.runtime.xcoms import Pinned, members_of
+from downwind.runtime.xcoms import Items, Pinned, members_of
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
@@ -105,6 +105,8 @@ class Attempt:
         for task_id, key in reader.node.spec.inputs:
             head = self._run.instance(task_id)
             if head is None:
+                continue
+            if head.node.position in reader.node.sources and self._has_own_item(head, key):
                 continue
             if not head.fan:
                 await self._prefetch([head], key)
@@ -203,7 +205,11 @@ class Attempt:
             self._leader.machine.push(self.instance, key, value)
             self._leader.writer.nudge()
 
-    def _items(self, task_id: str) -> list[str] | list[int]:
+    def _has_own_item(self, source: Instance, key: str) -> bool:
+        """Once a result is split, a member that is mapped over it has no need of the whole."""
+        return key == RETURN_KEY and not source.fan and self._leader.xcoms.known_items(source) is not None
+
+    def _items(self, task_id: str) -> Items:
         source = self._run.instance(task_id)
         return self._leader.xcoms.items(source, self._pinned) if source else []
 

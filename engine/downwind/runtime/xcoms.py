@@ -5,12 +5,13 @@ Short results travel with their instances. The rest are in the store, behind a c
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from downwind.core.errors import TaskError
 from downwind.core.plan import RETURN_KEY
 from downwind.core.records import IN_XCOMS, Instance, Run
+from downwind.core.states import RUN_FINISHED
 from downwind.runtime.batched import Batched
 from downwind.runtime.service import Batch, Service
 from downwind.store import codec
@@ -19,7 +20,8 @@ from downwind.store.protocol import Query
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
 
-T = TypeVar("T")
+Items = list[str] | list[int]
+"""What a task gives to map over: its result's items, or the indexes of its members' results."""
 Key = tuple[int, str, int, str, int]
 """Run, task, map index, name and try number. The try number keeps what a clear wiped out of sight."""
 Pinned = dict[Key, str]
@@ -27,6 +29,9 @@ Pinned = dict[Key, str]
 
 _CACHE_CHARS = 32 * 2**20
 _ENTRY_OVERHEAD = 250
+_ITEM_OVERHEAD = 60
+_LONG_LIST = 500
+"""A list this long stays with its run. Were it evicted, each of its members might split it again."""
 _OF_INSTANCE = "WHERE run_key = ? AND task_id = ? AND map_index = ?"
 
 
@@ -39,11 +44,17 @@ class XComs(Service):
         self._cached_chars = 0
         self._cache_turn = threading.Lock()
         self._lookups = Batched(self._load)
+        self._long_lists: dict[Run, dict[str, tuple[object, Items]]] = {}
+        self._splitting = threading.Lock()
 
     def committed(self, batch: Batch) -> None:
         for instance, values in batch.changes.xcoms.items():
             for name, value in values.items():
                 self._remember(_key(instance, name), value, len(value))
+        if self._long_lists:
+            for run in batch.changes.closing:
+                if run.state in RUN_FINISHED:
+                    self._long_lists.pop(run, None)
 
     def pull(self, instance: Instance, name: str, pinned: Pinned | None = None) -> str | None:
         if name == RETURN_KEY:
@@ -68,13 +79,23 @@ class XComs(Service):
         values = ((member.map_index, self.pull(member, name, pinned)) for member in members_of(head))
         return [(index, value) for index, value in values if value is not None]
 
-    def items(self, source: Instance, pinned: Pinned | None) -> list[str] | list[int]:
-        """What a task gives to map over: its result's items, or the indexes of its members' results."""
-        run = source.run
-        key = (run.info.key, source.node.task_id, source.try_number, run.generation)
-        if source.fan:
-            return self._memoised(key, lambda: [m.map_index for m in members_of(source) if m.result], 40)
-        return self._memoised(key, lambda: self._split(source, pinned), 60)
+    def items(self, source: Instance, pinned: Pinned | None) -> Items:
+        if (items := self.known_items(source)) is not None:
+            return items
+        with self._splitting:  # members that start together, each in its thread, split it once
+            if (items := self.known_items(source)) is None:
+                key = _items_key(source)
+                items = self._split(source, pinned)
+                if len(items) >= _LONG_LIST:
+                    self._long_lists.setdefault(source.run, {})[source.node.task_id] = (key, items)
+                else:
+                    self._remember(key, items, sum(_ITEM_OVERHEAD + len(str(item)) for item in items))
+            return items
+
+    def known_items(self, source: Instance) -> Items | None:
+        key = _items_key(source)
+        kept_as, items = self._long_lists.get(source.run, {}).get(source.node.task_id, (None, None))
+        return items if kept_as == key else self._recall(key)
 
     def is_slow_to_pull(self, run: Run, inputs: tuple[tuple[str, str], ...]) -> bool:
         by_id, instances = run.graph.by_id, run.instances
@@ -113,21 +134,15 @@ class XComs(Service):
                 self._remember(key, value, len(value))
         return found
 
-    def _split(self, source: Instance, pinned: Pinned | None) -> list[str]:
+    def _split(self, source: Instance, pinned: Pinned | None) -> Items:
+        if source.fan:
+            return [member.map_index for member in members_of(source) if member.result]
         result = self.pull(source, RETURN_KEY, pinned)
         if result is None or source.details.size is None:
             raise TaskError(
                 f"Task {source.node.task_id!r} no longer has a result to map over. Clear this task too."
             )
         return codec.split(result)
-
-    def _memoised(self, key: object, build: Callable[[], list[T]], chars_each: int) -> list[T]:
-        items: list[T] | None = self._recall(key)
-        if items is None:
-            items = build()
-            # Counted as at most a quarter of the cache: were it evicted, every member would split it again.
-            self._remember(key, items, min(chars_each * len(items), _CACHE_CHARS // 4))
-        return items
 
     def _read_one(self, sql: str, parameters: tuple[Any, ...]) -> str:
         found = self.leader.store.read_now(Query(sql, parameters))
@@ -150,6 +165,10 @@ class XComs(Service):
 
 def _key(instance: Instance, name: str) -> Key:
     return instance.run.info.key, instance.node.task_id, instance.map_index, name, instance.try_number
+
+
+def _items_key(source: Instance) -> object:
+    return source.run.info.key, source.node.task_id, source.try_number, source.run.generation
 
 
 def members_of(head: Instance) -> list[Instance]:
