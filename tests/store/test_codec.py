@@ -132,3 +132,25 @@ def test_decoding_imports_nothing_and_builds_only_plain_records(name):
     with pytest.raises(UnstorableValue, match="not loaded"):
         codec.decode(f'{{"$dw":["dataclass","{name}",{{}}]}}')
     assert "this" not in sys.modules
+
+
+class Link(pydantic.BaseModel):
+    url: pydantic.HttpUrl = pydantic.Field(alias="href")
+    secret: pydantic.SecretStr | None = None
+
+
+@pytest.mark.parametrize(
+    ("model", "shown"),
+    [
+        (pydantic.RootModel[list[int]]([1]), [1]),
+        (Link(href="https://example.com/a"), {"href": "https://example.com/a", "secret": None}),
+    ],
+)
+def test_root_models_and_fields_of_pydantics_own_types_come_back_and_are_shown(model, shown):
+    text = codec.encode(model)
+    assert (codec.decode(text), codec.to_plain(text)) == (model, shown)
+
+
+def test_a_model_that_would_not_come_back_equal_is_refused():
+    with pytest.raises(UnstorableValue, match="HttpUrl"):
+        codec.encode(Link(href="https://example.com/a", secret="masked when dumped"))

@@ -11,6 +11,7 @@ import math
 import sys
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -39,6 +40,10 @@ class _Refused(Exception):
     def __init__(self, problem: str) -> None:
         self.problem = problem
         self.path = ""
+
+
+class _UnknownType(_Refused):
+    pass
 
 
 def encode(value: object, what: str = "The value", limit: int = MAX_BYTES) -> str:
@@ -172,15 +177,29 @@ def _pack_object(value: Any, depth: int, room: list[int]) -> Any:
     elif _is_named_tuple(kind):
         tag, fields = "namedtuple", value._asdict()
     elif _is_model(kind):
-        state = value.__getstate__()
-        tag, fields = "model", {"fields": state.pop("__dict__"), **state}
+        _encoded_classes[name] = kind
+        return _pack_model(name, value, depth, room)
     else:
-        raise _Refused(
+        raise _UnknownType(
             f"has a value of type {kind.__qualname__}{{}}. Use JSON types, tuples, sets, bytes, dates, "
             "Decimal, UUID, enums, dataclasses or pydantic models."
         )
     _encoded_classes[name] = kind
     return _tagged(tag, name, _pack_fields(fields, depth, room))
+
+
+def _pack_model(name: str, model: Any, depth: int, room: list[int]) -> Any:
+    """A field of a type that only pydantic knows, such as a URL, leaves the whole model to pydantic."""
+    state = model.__getstate__()
+    try:
+        return _tagged("model", name, _pack_fields({"fields": state.pop("__dict__"), **state}, depth, room))
+    except _UnknownType:
+        with suppress(ValueError):  # pydantic's errors
+            text = model.model_dump_json(by_alias=True, round_trip=True)
+            if type(model).model_validate_json(text) == model:
+                _spend(room, len(text))
+                return _tagged("model_json", name, text)
+        raise
 
 
 def _is_named_tuple(kind: type) -> bool:
@@ -278,6 +297,12 @@ def _show_mapping(pairs: list[list[Any]]) -> dict[str, Any]:
     return {_show_key(key): item for key, item in pairs}
 
 
+def _show_model(_: str, state: dict[str, Any]) -> Any:
+    if "__pydantic_extra__" not in state:  # a RootModel
+        return state["fields"]["root"]
+    return {**state["fields"], **(state["__pydantic_extra__"] or {})}
+
+
 _REBUILD: dict[str, Callable[..., Any]] = {
     "str": json.loads,
     "int": lambda text: int(text, 16),
@@ -300,6 +325,7 @@ _REBUILD: dict[str, Callable[..., Any]] = {
     "namedtuple": lambda name, fields: _find_class(name, _is_named_tuple)._make(fields.values()),
     "dataclass": _build_dataclass,
     "model": _build_model,
+    "model_json": lambda name, text: _find_class(name, _is_model).model_validate_json(text),
 }
 
 _SHOW: dict[str, Callable[..., Any]] = {
@@ -311,5 +337,6 @@ _SHOW: dict[str, Callable[..., Any]] = {
     "enum": lambda _, fields: fields["value"],
     "namedtuple": lambda _, fields: list(fields.values()),
     "dataclass": lambda _, fields: fields,
-    "model": lambda _, state: {**state["fields"], **(state["__pydantic_extra__"] or {})},
+    "model": _show_model,
+    "model_json": lambda _, text: json.loads(text),
 }
