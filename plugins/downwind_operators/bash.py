@@ -36,7 +36,8 @@ class BashMixin(ShellMixin):
         if code in self.skip_on_exit_code:
             raise AirflowSkipException(f"The command exited with code {code}.")
         if code:
-            how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
+            name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
+            how = f"was killed by {name}" if code < 0 else f"exited with code {code}"
             raise AirflowException(f"The command {how}. Its last output: {last_line[-500:] or '(none)'}")
         return self.output_processor(last_line) if self.output_processor else last_line
 

@@ -1,5 +1,7 @@
 """Running Bash, and the sensor that waits for a command to succeed."""
 
+import asyncio
+import errno
 import os
 import shutil
 from collections.abc import Mapping
@@ -19,6 +21,7 @@ from downwind.plugin import ChildProcess, child_process
 from downwind_sensors.shell import assemble
 
 _MAX_LINE_BYTES = 16 * 2**20
+_EXIT_POLL_SECONDS = 1.0
 
 
 class ShellMixin(BaseOperator):
@@ -73,9 +76,18 @@ class ShellMixin(BaseOperator):
                 TemporaryDirectory(prefix="downwind-", ignore_cleanup_errors=True)
             )
             bash = shutil.which("bash") or "bash"
-            async with child_process([bash, "-c", command], env=self.get_env(context), cwd=cwd) as process:
-                last_line = await self._follow_output(process)
-                return await process.wait(), last_line
+            try:
+                async with child_process(
+                    [bash, "-c", command], env=self.get_env(context), cwd=cwd
+                ) as process:
+                    return await self._see_out(process)
+            except OSError as error:
+                if error.errno != errno.E2BIG:
+                    raise
+                raise InvalidInput(
+                    "The command, a template value or a variable is too long for the system to pass to Bash "
+                    "(on Linux, 128 KiB each). Write it to a file and pass the path."
+                ) from None
 
     def get_env(self, context: Context) -> dict[str, str]:
         inherited = os.environ if self.env is None or self.append_env else {}
@@ -91,24 +103,45 @@ class ShellMixin(BaseOperator):
             **self._template_values,
         }
 
-    async def _follow_output(self, process: ChildProcess) -> str:
-        """Log each line until the output ends, and give the last."""
+    async def _see_out(self, process: ChildProcess) -> tuple[int, str]:
+        """Background jobs that share its output are waited for, as in Airflow, unless it has failed."""
+        self._last_line = ""
+        output = asyncio.create_task(self._follow_output(process))
+        try:
+            code = None
+            while code is None and not output.done():  # `process.wait` may wait for the output too
+                code = process.returncode
+                await asyncio.wait([output], timeout=_EXIT_POLL_SECONDS)
+            if not output.done():
+                if code:
+                    return code, self._last_line
+                self.log.info(
+                    "The command has exited. Waiting for the background processes that hold its output."
+                )
+            await output
+            return await process.wait(), self._last_line
+        finally:
+            output.cancel()
+
+    async def _follow_output(self, process: ChildProcess) -> None:
+        """Log each line until the output ends."""
         assert process.stdout is not None
-        last, unfinished = "", bytearray()
+        unfinished = bytearray()
         async for chunk in process.stdout:
             unfinished += chunk
             end = (
                 unfinished.rfind(b"\n", -len(chunk)) if len(unfinished) < _MAX_LINE_BYTES else len(unfinished)
             )
             if end >= 0:
-                last = self._log(unfinished[:end])
+                self._log(unfinished[:end])
                 del unfinished[: end + 1]
-        return self._log(unfinished) if unfinished else last
+        if unfinished:
+            self._log(unfinished)
 
-    def _log(self, lines: bytearray) -> str:
+    def _log(self, lines: bytearray) -> None:
         text = lines.decode(self.output_encoding, errors="backslashreplace")
         get_current_context().channel.log(f"{text}\n")
-        return text.rpartition("\n")[2].rstrip()
+        self._last_line = text.rpartition("\n")[2].rstrip()
 
 
 class BashSensor(ShellMixin, BaseSensorOperator):

@@ -82,3 +82,19 @@ async def test_stopping_a_task_ends_its_whole_process_group(start, tmp_path):
     await run.cancel()
     await until(lambda: not any(is_alive(int(pid)) for pid in pids.read_text().split()))
     assert (await run.wait()).state == "failed"
+
+
+async def test_background_jobs_are_waited_for_unless_the_command_has_failed(run_dag):
+    with DAG("dag") as dag:
+        BashOperator(task_id="waits", bash_command="(sleep 0.1; echo late) & echo early")
+        BashOperator(task_id="fails", bash_command="sleep 600 & echo $!; exit 3")
+    report = await run_dag(dag)
+    assert results(report) == {"waits": "late"}
+    assert "exited with code 3" in report.tasks[1].error
+    await until(lambda: not is_alive(int(report.tasks[1].error.split()[-1])))
+
+
+async def test_a_command_too_long_for_the_system_is_explained(run_dag):
+    with DAG("dag") as dag:
+        BashOperator(task_id="bash", bash_command="echo " + "x" * 2**22)
+    assert "Write it to a file" in (await run_dag(dag)).tasks[0].error

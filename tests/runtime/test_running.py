@@ -397,3 +397,10 @@ async def test_events_carry_the_dag_run_task_and_try(start):
     assert {(e["dag_id"], e["run_id"], e["task_id"], e["try_number"]) for e in events} == {
         ("dag", "7", "only", 1)
     }
+
+
+async def test_the_last_datetime_is_a_logical_date_that_can_be_read_back(start):
+    with DAG("d") as dag:
+        task(lambda ds: ds, task_id="day")()
+    run = await (await start(dag)).trigger(dag, run_id="last", logical_date=datetime.max)
+    assert await run.result("day") == "9999-12-31"

@@ -7,12 +7,17 @@ from typing import Any
 
 from downwind.core.errors import InvalidInput
 
+_FIRST = datetime.min.replace(tzinfo=UTC).timestamp()
+_LAST = datetime.max.replace(microsecond=0, tzinfo=UTC).timestamp()
+
 
 def to_timestamp(moment: datetime, what: str) -> float:
     """A datetime without a zone is in UTC, as in Airflow."""
     if not isinstance(moment, datetime):
         raise InvalidInput(f"{what} must be a datetime, not {moment!r}.")
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    timestamp = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    # A float rounds `datetime.max` up into the year 10000, which could be stored but never read back.
+    return min(max(timestamp, _FIRST), _LAST)
 
 
 def from_timestamp(timestamp: float | None) -> datetime | None:
