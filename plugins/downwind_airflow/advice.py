@@ -4,7 +4,7 @@ import re
 from importlib import import_module
 
 from downwind.plugin import DagFile, describe_import_error, suggest
-from downwind_airflow import modules
+from downwind_airflow import active, modules
 from downwind_airflow.providers.manager import installed
 from downwind_airflow.providers.packages import PREFIX, install_command, provider_of
 
@@ -80,7 +80,8 @@ def _for_name(module: str, name: str) -> str:
     if modules.is_providers(f"{module}.{name}"):
         return _for_module(f"{module}.{name}")
     if homes := modules.homes_of(name):
-        return f"Import it from {homes[0]}."
+        suiting = [home for home in homes if home.startswith("airflow.sdk") == (active.reading.version == 3)]
+        return f"Import it from {(suiting or homes)[0]}."
     hint = suggest(name, modules.names_in(module))
     return hint if hint.startswith("Did you mean") else _unsupported(f"{module}.{name}")
 

@@ -156,9 +156,9 @@ def _uri_fields(uri: str) -> dict[str, Any]:
     protocol, nested, inner = rest.partition("://")  # as in http://https://host
     has_protocol = nested and protocol.isalnum()
     parts = urlsplit(f"//{inner if has_protocol else rest}")
-    host = (
-        unquote(parts.hostname or "") if "%" not in parts.netloc else unquote(_host_as_written(parts.netloc))
-    )
+    # An encoded host may be a path, whose case matters.
+    written = parts.netloc.rpartition("@")[2].partition(":")[0]
+    host = unquote(written) if "%" in written else parts.hostname or ""
     query = dict(parse_qsl(parts.query, keep_blank_values=True))
     return {
         "conn_type": "postgres" if conn_type == "postgresql" else conn_type.replace("-", "_"),
@@ -169,11 +169,6 @@ def _uri_fields(uri: str) -> dict[str, Any]:
         "password": parts.password and unquote(parts.password),
         "extra": query.get("__extra__", query or None),
     }
-
-
-def _host_as_written(netloc: str) -> str:
-    """An encoded host may be a path, whose case matters."""
-    return netloc.rpartition("@")[2].partition(":")[0]
 
 
 def connection_text(conn_id: str, connection: Connection | Mapping[str, Any] | str) -> str:

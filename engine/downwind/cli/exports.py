@@ -74,7 +74,7 @@ def _store(
         if kept:
             output.note(f"Kept those that were there: {', '.join(kept)}. To replace them, add --overwrite.")
 
-    operate(db, work)
+    operate(db, work, create=True)  # they are needed before the first `serve`
 
 
 def _read(file: str) -> dict[str, Any]:

@@ -17,7 +17,8 @@ from downwind.core.errors import DownwindError, EngineStopped, InvalidInput, Not
 from downwind.runtime.calls import Calls
 from downwind.runtime.client import RunHandle
 from downwind.runtime.command import Command
-from downwind.runtime.connection import connect
+from downwind.runtime.connection import connect, make_passive
+from downwind.runtime.engine import Engine
 from downwind.runtime.monitor import HasEngine
 from downwind.runtime.queries.dags import DescribeDag
 from downwind.runtime.queries.paging import MAX_PAGE
@@ -27,9 +28,9 @@ R = TypeVar("R")
 _PLAIN = re.compile(r"[\w.:+@-]+")
 
 
-def operate(db: str, work: Callable[[Calls], Awaitable[R]]) -> R:
+def operate(db: str, work: Callable[[Calls], Awaitable[R]], *, create: bool = False) -> R:
     async def connected() -> R:
-        async with connect(db) as client:
+        async with make_passive(Engine(db)) if create else connect(db) as client:
             return await work(client)
 
     return asyncio.run(connected())
