@@ -197,9 +197,16 @@ async def test_a_clear_reaches_through_markers_even_one_that_never_ran(virtual_e
     runs = [await engine.trigger(dag, logical_date=DAY + HOUR * (dag is not a)) for dag in (a, b, c)]
     await engine.settle()
     broken.clear()
-    await runs[0].clear("work", dry_run=True)
+    only_failed = await runs[0].clear("work", only_failed=True, dry_run=True)
+    assert [(dag_id, task_id) for dag_id, _, task_id, _ in only_failed.through_markers] == [
+        ("b", "s"),
+        ("b", "mark"),
+    ]
+    foreseen = await runs[0].clear("work", dry_run=True)
+    assert [task_id for _, _, task_id, _ in foreseen.through_markers] == ["s", "mark", "t", "cycle"]
     assert [(await run.report()).state for run in runs] == ["failed", "failed", "success"]
-    await runs[0].clear("work")
+    cleared = await runs[0].clear("work")
+    assert (cleared, cleared.through_markers) == (foreseen, foreseen.through_markers)
     reports = [await engine.finish(run) for run in runs]
     assert [report.state for report in reports] == ["success"] * 3
     assert reports[2].tasks[0].tries == 2

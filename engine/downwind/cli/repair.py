@@ -29,6 +29,8 @@ from downwind.runtime.queries.runs import ListRuns
 MapIndexes = Annotated[
     list[int] | None, typer.Option("--map-index", "-i", help="Only this index of mapped tasks. Repeatable.")
 ]
+_ByRun = dict[tuple[str, str], list[InstanceId]]
+"""By DAG id and run id."""
 _NAMED = 20
 
 
@@ -67,9 +69,10 @@ def clear(
     if sum(map(bool, (run_id, run_option, since or until))) > 1:
         raise InvalidInput("Choose the runs in one way: by RUN_ID, by --run-id or by dates.")
 
-    async def clear_all(runs: list[RunHandle], dry_run: bool) -> dict[str, list[InstanceId]]:
-        return {
-            run.run_id: await run.clear(
+    async def clear_all(runs: list[RunHandle], dry_run: bool) -> _ByRun:
+        by_run: _ByRun = {}
+        for run in runs:
+            cleared = await run.clear(
                 task_id,
                 downstream=downstream,
                 upstream=upstream,
@@ -77,8 +80,10 @@ def clear(
                 map_indexes=map_indexes or None,
                 dry_run=dry_run,
             )
-            for run in runs
-        }
+            by_run.setdefault((dag_id, run.run_id), []).extend(cleared)
+            for other_dag, other_run, other_task, map_index in cleared.through_markers:
+                by_run.setdefault((other_dag, other_run), []).append((other_task, map_index))
+        return {run: list(dict.fromkeys(chosen)) for run, chosen in by_run.items()}
 
     async def work(client: Calls) -> None:
         if since or until:
@@ -86,9 +91,10 @@ def clear(
         else:
             runs = [await choose_run(client, dag_id, run_id or run_option)]
         if not dry_run and not yes and (len(runs) > 1 or not (task_id or only_failed)):
-            count = sum(map(len, (await clear_all(runs, dry_run=True)).values()))
-            await confirm(f"Clear {count:,} task instances in {len(runs):,} run{'s' * (len(runs) > 1)}?")
-        _report("Would clear" if dry_run else "Cleared", await clear_all(runs, dry_run), as_json)
+            by_run = await clear_all(runs, dry_run=True)
+            count = sum(map(len, by_run.values()))
+            await confirm(f"Clear {count:,} task instances in {len(by_run):,} run{'s' * (len(by_run) > 1)}?")
+        _report("Would clear" if dry_run else "Cleared", dag_id, await clear_all(runs, dry_run), as_json)
         if not dry_run:
             await remind_if_stopped(client)
 
@@ -110,7 +116,7 @@ def mark(
     async def work(client: Calls) -> None:
         run = await choose_run(client, dag_id, run_id)
         marked = await run.mark(task_id, state.value, map_indexes=map_indexes or None)
-        _report(f"Marked {state}", {run.run_id: marked}, as_json)
+        _report(f"Marked {state}", dag_id, {(dag_id, run.run_id): marked}, as_json)
         await remind_if_stopped(client)
 
     operate(db, work)
@@ -127,15 +133,16 @@ async def _runs_between(client: Calls, dag_id: str, since: str | None, until: st
     return runs
 
 
-def _report(done: str, by_run: dict[str, list[InstanceId]], as_json: bool) -> None:
+def _report(done: str, own_dag: str, by_run: _ByRun, as_json: bool) -> None:
     lines = []
-    for run_id, chosen in by_run.items():
+    for (dag_id, run_id), chosen in by_run.items():
         names = ", ".join(output.instance_name(*instance) for instance in chosen[:_NAMED]) or "nothing"
         more = f" and {len(chosen) - _NAMED:,} more" if len(chosen) > _NAMED else ""
-        lines.append(f"{done} in run {run_id}: {names}{more}.")
+        of_dag = "" if dag_id == own_dag else f" of DAG {dag_id}"
+        lines.append(f"{done} in run {run_id}{of_dag}: {names}{more}.")
     listed = [
-        {"run_id": run_id, "task_id": task_id, "map_index": map_index}
-        for run_id, chosen in by_run.items()
+        {"dag_id": dag_id, "run_id": run_id, "task_id": task_id, "map_index": map_index}
+        for (dag_id, run_id), chosen in by_run.items()
         for task_id, map_index in chosen
     ]
     output.answer(listed, as_json, "\n".join(lines))

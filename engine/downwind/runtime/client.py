@@ -17,6 +17,7 @@ from downwind.runtime import commands
 from downwind.runtime.approvals import Answer
 from downwind.runtime.command import Command
 from downwind.runtime.commands import InstanceId
+from downwind.runtime.markers import Address
 from downwind.runtime.monitor import GetStats, Stats
 from downwind.runtime.queries.calls import RunQueries
 from downwind.runtime.reports import RunReport, Try
@@ -26,6 +27,15 @@ from downwind.store import codec
 R = TypeVar("R")
 
 MAX_CONF_BYTES = 2**20
+
+
+class Cleared(list[InstanceId]):
+    """The task ids and map indexes that a clear takes in its own run."""
+
+    def __init__(self, own: list[InstanceId], through_markers: list[Address]) -> None:
+        super().__init__(own)
+        self.through_markers = through_markers
+        """What ExternalTaskMarkers carry it to: DAG ids, run ids, task ids and map indexes."""
 
 
 class Client:
@@ -143,15 +153,14 @@ class RunHandle(RunQueries):
         only_failed: bool = False,
         map_indexes: Iterable[int] | None = None,
         dry_run: bool = False,
-    ) -> list[InstanceId]:
+    ) -> Cleared:
         """Run tasks or groups again, by default all. Returns the task ids and map indexes cleared."""
         named = None if task_ids is None else _names(task_ids)
         indexes = None if map_indexes is None else list(map_indexes)
-        return await self._client.call(
-            commands.Clear(
-                self.dag_id, self.run_id, named, downstream, upstream, only_failed, indexes, dry_run
-            )
+        command = commands.Clear(
+            self.dag_id, self.run_id, named, downstream, upstream, only_failed, indexes, dry_run
         )
+        return Cleared(*await self._client.call(command))
 
     async def mark(
         self,

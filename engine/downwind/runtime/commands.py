@@ -12,7 +12,7 @@ from downwind.core.records import IN_XCOMS, Instance, RunInfo
 from downwind.core.states import FAILURES, REMOVED
 from downwind.loading.timetable import Schedule
 from downwind.runtime.command import Command, Question, StoreQuestion
-from downwind.runtime.markers import follow_markers
+from downwind.runtime.markers import Address, follow_markers
 from downwind.runtime.reports import Snapshot, Try, moment
 from downwind.runtime.runs import no_such_run
 from downwind.store import codec, rows
@@ -223,7 +223,9 @@ class Cancel(Command[None]):
             leader.machine.cancel_run(run, leader.clock.now())
 
 
-class Clear(Command[list[InstanceId]]):
+class Clear(Command[tuple[list[InstanceId], list[Address]]]):
+    """The reply lists the run's own instances, and then those that its markers lead to."""
+
     dag_id: str
     run_id: str
     task_ids: list[str] | None = None
@@ -233,16 +235,16 @@ class Clear(Command[list[InstanceId]]):
     map_indexes: list[int] | None = None
     dry_run: bool = False
 
-    async def apply(self, leader: "Leader") -> list[InstanceId]:
+    async def apply(self, leader: "Leader") -> tuple[list[InstanceId], list[Address]]:
         run = await leader.runs.load(self.dag_id, self.run_id)
         tasks = repair.tasks_to_clear(run, self.task_ids, downstream=self.downstream, upstream=self.upstream)
         indexes = None if self.map_indexes is None else set(self.map_indexes)
         chosen = list(repair.select(run, tasks, indexes, only_failed=self.only_failed))
         if not self.dry_run and (chosen or not tasks <= run.graph.by_id.keys()):
             repair.clear(leader.machine, run, chosen, leader.clock.now())
-            if self.downstream:
-                await follow_markers(leader, chosen)
-        return _ids(chosen)
+        followed = chosen if self.downstream else []
+        marked = await follow_markers(leader, followed, only_failed=self.only_failed, dry_run=self.dry_run)
+        return _ids(chosen), marked
 
 
 class Mark(Command[list[InstanceId]]):

@@ -9,7 +9,7 @@ from msgspec import Struct, json
 from downwind.core import repair
 from downwind.core.errors import NotFound
 from downwind.core.outcomes import Failed, Succeeded
-from downwind.core.records import Instance, Run
+from downwind.core.records import Instance
 from downwind.store.protocol import Query
 
 if TYPE_CHECKING:
@@ -26,12 +26,28 @@ class Marked(Struct, frozen=True):
     """How many markers in a row a clear that starts here may pass through."""
 
 
-async def follow_markers(leader: "Leader", cleared: list[Instance]) -> None:
-    """Upstream runs are cleared first, so that no sensor passes on a success that is about to be undone."""
-    seen = {(marker.run.info.key, marker.node.task_id, marker.map_index) for marker in _markers(cleared)}
-    queue: deque[tuple[Instance, int | None]] = deque((marker, None) for marker in _markers(cleared))
+Address = tuple[str, str, str, int]
+"""A DAG id, a run id, a task id and a map index."""
+
+
+async def follow_markers(
+    leader: "Leader", cleared: list[Instance], *, only_failed: bool, dry_run: bool
+) -> list[Address]:
+    """Clear what the markers among `cleared` lead to, and list it.
+
+    Upstream runs are cleared first, so that no sensor passes on a success that is about to be undone.
+    """
+    queue: deque[tuple[Address, int | None]] = deque((marker, None) for marker in _markers(cleared))
+    if not queue:
+        return []
+    known = set(map(_address, cleared))
+    reached: list[Address] = []
     while queue:
-        marker, depth_left = queue.popleft()
+        (dag_id, run_id, task_id, map_index), depth_left = queue.popleft()
+        # Looked up afresh, as a finished run does not stay in memory through a dry run.
+        marker = (await leader.runs.load(dag_id, run_id)).instance(task_id, map_index)
+        if marker is None:
+            continue
         try:
             marked = await _read(leader, marker)
             depth_left = marked.depth if depth_left is None else depth_left
@@ -39,18 +55,27 @@ async def follow_markers(leader: "Leader", cleared: list[Instance]) -> None:
                 raise NotFound("The first marker's recursion_depth is used up.")
             sql = "SELECT run_id FROM runs WHERE dag_id = ? AND logical_date = ?"
             [found] = await leader.read(Query(sql, (marked.dag_id, marked.logical_date)))
-            for (run_id,) in found:
-                run = await leader.runs.load(marked.dag_id, run_id)
-                for further in _markers(_clear(leader, run, marked.task_id)):
-                    if (key := (run.info.key, further.node.task_id, further.map_index)) not in seen:
-                        seen.add(key)
-                        queue.append((further, depth_left - 1))
+            for (other_id,) in found:
+                run = await leader.runs.load(marked.dag_id, other_id)
+                tasks = repair.tasks_to_clear(run, [marked.task_id], downstream=True, upstream=False)
+                chosen = repair.select(run, tasks, only_failed=only_failed)
+                new = [instance for instance in chosen if _address(instance) not in known]
+                if new and not dry_run:
+                    repair.clear(leader.machine, run, new, leader.clock.now())
+                known.update(map(_address, new))
+                reached += map(_address, new)
+                queue.extend((further, depth_left - 1) for further in _markers(new))
         except NotFound as error:
             leader.log.task_event(logging.WARNING, "marker_not_followed", marker, error=str(error))
+    return reached
 
 
-def _markers(instances: list[Instance]) -> list[Instance]:
-    return [instance for instance in instances if instance.node.spec.is_marker]
+def _address(instance: Instance) -> Address:
+    return instance.run.info.dag_id, instance.run.info.run_id, instance.node.task_id, instance.map_index
+
+
+def _markers(instances: list[Instance]) -> list[Address]:
+    return [_address(instance) for instance in instances if instance.node.spec.is_marker]
 
 
 async def _read(leader: "Leader", marker: Instance) -> Marked:
@@ -61,9 +86,3 @@ async def _read(leader: "Leader", marker: Instance) -> Marked:
     if type(outcome) is not Succeeded:
         raise NotFound(outcome.error if type(outcome) is Failed else "The engine is stopping.")
     return json.decode(outcome.result, type=Marked)
-
-
-def _clear(leader: "Leader", run: Run, task_id: str) -> list[Instance]:
-    chosen = list(repair.select(run, repair.tasks_to_clear(run, [task_id], downstream=True, upstream=False)))
-    repair.clear(leader.machine, run, chosen, leader.clock.now())
-    return chosen

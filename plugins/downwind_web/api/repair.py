@@ -18,6 +18,8 @@ route = Routes("Repair")
 
 Selection = tuple[list[str] | None, list[int] | None]
 """Task ids and map indexes. None is all."""
+Address = tuple[str, str, str, int]
+"""A DAG id, a run id, a task id and a map index."""
 
 
 class Clearing(Body):
@@ -71,7 +73,7 @@ async def post_clear_task_instances(
         run = await engine.get_run(dag_id, run_id)
         chosen = await _clear(run, body, dry_run=True)
         # Described first, because a mapped task that is cleared whole has no members until it expands.
-        shown = await _describe(engine, run, chosen[: limit - len(answer.task_instances)])
+        shown = await _describe(engine, chosen[: limit - len(answer.task_instances)])
         if not body.dry_run:
             chosen = await _clear(run, body, dry_run=False)
             shown = [
@@ -115,7 +117,7 @@ async def patch_task_instance(
     run = await engine.get_run(dag_id, dag_run_id)
     task_ids = await _with_relatives(engine, run, task_id, body)
     marked = await run.mark(task_ids, state, map_indexes=None if map_index < 0 else [map_index])
-    return Instances(await _describe(engine, run, marked[:limit]), len(marked))
+    return Instances(await _describe(engine, _in_run(run, marked[:limit])), len(marked))
 
 
 async def _runs_to_clear(engine: Engine, dag_id: str, body: Clearing) -> list[str]:
@@ -138,10 +140,10 @@ async def _runs_to_clear(engine: Engine, dag_id: str, body: Clearing) -> list[st
     return [run.run_id for run in runs.items]
 
 
-async def _clear(run: RunHandle, body: Clearing, *, dry_run: bool) -> list[tuple[str, int]]:
+async def _clear(run: RunHandle, body: Clearing, *, dry_run: bool) -> list[Address]:
     cleared = []
     for task_ids, indexes in [(None, None)] if body.task_ids is None else _selections(body.task_ids):
-        cleared += await run.clear(
+        chosen = await run.clear(
             task_ids,
             downstream=body.include_downstream,
             upstream=body.include_upstream,
@@ -149,6 +151,7 @@ async def _clear(run: RunHandle, body: Clearing, *, dry_run: bool) -> list[tuple
             map_indexes=indexes,
             dry_run=dry_run,
         )
+        cleared += _in_run(run, chosen) + chosen.through_markers
     return list(dict.fromkeys(cleared))
 
 
@@ -179,5 +182,9 @@ async def _with_relatives(engine: Engine, run: RunHandle, task_id: str, body: Ma
     return below | above
 
 
-async def _describe(engine: Engine, run: RunHandle, ids: Sequence[tuple[str, int]]) -> list[Instance]:
-    return [Instance.of(await engine.call(DescribeInstance(run.dag_id, run.run_id, *each))) for each in ids]
+def _in_run(run: RunHandle, ids: Iterable[tuple[str, int]]) -> list[Address]:
+    return [(run.dag_id, run.run_id, *each) for each in ids]
+
+
+async def _describe(engine: Engine, addresses: Sequence[Address]) -> list[Instance]:
+    return [Instance.of(await engine.call(DescribeInstance(*address))) for address in addresses]
