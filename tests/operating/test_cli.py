@@ -251,7 +251,7 @@ async def test_a_range_of_runs_is_cleared(start, cli, etl):
     for day in "123":
         await cli(f"dags trigger etl -r {day} -l 2024-01-0{day} --wait")
     cleared = await cli("tasks clear etl load -i 1 -s 2024-01-02 -e 2024-01-09 --yes --json")
-    assert cleared == [{"run_id": day, "task_id": "load", "map_index": 1} for day in "23"]
+    assert cleared == [{"dag_id": "etl", "run_id": day, "task_id": "load", "map_index": 1} for day in "23"]
 
 
 async def test_signals_and_approvals(start, cli, orders):
