@@ -23,6 +23,8 @@ SPARE_WORKERS = 8
 IDLE_SECONDS = 60.0
 _SURPLUS_SECONDS = 5.0
 """For a worker that was started for a job which another then took."""
+_PATIENCE_SECONDS = 0.025
+"""How long jobs wait for the workers that their code has, which is often quicker than to start more."""
 _SWEEP_SECONDS = 1.0
 _STARTS_AT_ONCE = max(2, min(os.cpu_count() or 2, 8))
 """For one file. More would only slow each other's imports, and short jobs never need them."""
@@ -36,6 +38,7 @@ class _Queue:
     host: Host
     waiters: "deque[asyncio.Future[Worker | Done]]" = field(default_factory=deque)
     starting: int = 0
+    is_patient: bool = True
 
 
 class WorkerPool:
@@ -116,9 +119,11 @@ class WorkerPool:
         return self._take_idle(code, order)
 
     async def _queue_for(self, code: Code, host: Host) -> Worker | Done:
-        queue = self._queues.get(code.key) or self._queues.setdefault(code.key, _Queue(code, host))
-        queue.host = host
-        waiter = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()
+        if (queue := self._queues.get(code.key)) is None:
+            queue = self._queues[code.key] = _Queue(code, host)
+            loop.call_later(_PATIENCE_SECONDS, self._lose_patience, queue)
+        queue.host, waiter = host, loop.create_future()
         queue.waiters.append(waiter)
         self._grow()
         try:
@@ -135,7 +140,7 @@ class WorkerPool:
         for key, queue in list(self._queues.items()):
             if not queue.waiters and not queue.starting:
                 del self._queues[key]
-            while queue.starting < min(len(queue.waiters), _STARTS_AT_ONCE) and self._make_room():
+            while self._needs_worker(queue) and self._make_room():
                 try:
                     worker = self._fork(queue.code, shared=False)
                 except OSError as error:
@@ -144,6 +149,15 @@ class WorkerPool:
                 self._counted.add(worker)
                 queue.starting += 1
                 self._in_background(self._start(worker, queue))
+
+    def _needs_worker(self, queue: _Queue) -> bool:
+        if queue.starting >= min(len(queue.waiters), _STARTS_AT_ONCE):
+            return False
+        return not (queue.is_patient and any(worker.code.key == queue.code.key for worker in self._counted))
+
+    def _lose_patience(self, queue: _Queue) -> None:
+        queue.is_patient = False
+        self._grow()
 
     def _make_room(self) -> bool:
         if len(self._counted) < self.capacity + SPARE_WORKERS:

@@ -79,7 +79,10 @@ class Template:
                     self._bury(*ended)
             elif key.data in self._children:
                 self._selector.unregister(key.fileobj)
-                _kill_family(key.data)
+                if _is_childless(self._children[key.data]):  # which spares a look at every process there is
+                    signal_group(key.data, signal.SIGKILL)
+                else:
+                    _kill_family(key.data)
         return True
 
     def _warm_up(self, dialect: str) -> None:
@@ -141,6 +144,13 @@ class Template:
 def _report(child: _Child, number: int) -> None:
     with suppress(OSError):  # the engine has gone
         child.lifeline.send(NUMBER.pack(number))
+
+
+def _is_childless(child: _Child) -> bool:
+    """The engine says so with one byte, before it closes the lifeline of a worker that was idle."""
+    with suppress(OSError):
+        return bool(child.lifeline.recv(1))
+    return False
 
 
 def _kill_family(pid: int) -> None:

@@ -116,8 +116,10 @@ class Worker:
             raise
 
     def kill(self) -> None:
-        self.is_usable = False
+        is_childless, self.is_usable = self.is_usable and not (self.pending or self._shared), False
         with suppress(OSError):
+            if is_childless:
+                self._lifeline.send(b".")
             self._lifeline.shutdown(socket.SHUT_WR)
 
     async def killed(self) -> None:
@@ -135,6 +137,7 @@ class Worker:
                     await asyncio.wait([pending.done], timeout=grace - _GRACE_SECONDS)
         finally:
             if not (self._shared and pending.done.done()):
+                self.is_usable = False
                 await self.killed()
 
     def _tell(self, message: ToWorker) -> None:
