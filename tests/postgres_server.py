@@ -1,5 +1,6 @@
 """A throwaway PostgreSQL server on loopback, for tests and benchmarks."""
 
+import asyncio
 import os
 import pwd
 import secrets
@@ -7,7 +8,10 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import asyncpg
 
 USER = "downwind"
 PASSWORD = "hunter2-s3cret"
@@ -38,6 +42,20 @@ def server_folder():
     if account := unprivileged():
         os.chown(folder, account["user"], account["group"])
     return folder
+
+
+def select_from_postgres(store_url, sql):
+    """Look into a store from outside. It blocks, but may be called on a loop."""
+
+    async def select():
+        session = await asyncpg.connect(store_url.replace("?schema=", "?search_path="))
+        try:
+            return await session.fetch(sql)
+        finally:
+            await session.close()
+
+    with ThreadPoolExecutor() as thread:
+        return thread.submit(asyncio.run, select()).result()
 
 
 class PostgresServer:

@@ -9,6 +9,8 @@ from downwind import DAG, Conflict, Engine, NotFound, StoreError, backup, check_
 from downwind_sensors import SignalSensor
 from support import downwind, until_state
 
+pytestmark = pytest.mark.sqlite
+
 with DAG("dag") as dag:
 
     @task

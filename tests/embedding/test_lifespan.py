@@ -189,7 +189,8 @@ async def test_the_threads_of_an_async_host_can_call_it(start):
 
 async def test_a_tool_commands_a_stopped_store_and_gives_way_to_an_engine(db, start):
     with pytest.raises(NotFound, match="no store"):
-        connect(db)
+        async with connect(db):
+            pass
     async with Engine(db, quick()):
         pass
     async with connect(db) as tool:

@@ -10,6 +10,7 @@ from downwind.store import deletion
 from downwind.store.protocol import Query
 from downwind_operators import TriggerDagRunOperator
 from downwind_sensors import ExternalTaskSensor, SignalSensor
+from postgres_server import select_from_postgres
 from support import states
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
@@ -17,6 +18,8 @@ START = datetime(2030, 1, 1, tzinfo=UTC)
 
 
 def select(db, sql):
+    if "://" in str(db):
+        return [row[0] for row in select_from_postgres(db, sql)]
     with closing(sqlite3.connect(db)) as connection:
         return [row[0] for row in connection.execute(sql)]
 
@@ -58,6 +61,7 @@ async def test_nothing_is_deleted_unless_asked(virtual_engine, db):
     assert run_ids(db, "chatty") == ["old"]
 
 
+@pytest.mark.sqlite
 async def test_a_count_bounds_the_file_and_the_logs(retain, db):
     engine = await retain(chatty(), max_runs=10)
     pages = []
@@ -167,6 +171,7 @@ async def test_old_versions_of_a_dag_go_with_their_runs(retain, db):
     assert len(select(db, "SELECT 1 FROM plans")) == 1
 
 
+@pytest.mark.sqlite
 async def test_a_deletion_goes_in_slices_and_is_finished_after_a_crash(virtual_engine, db, monkeypatch):
     small = [Query(query.sql.replace("LIMIT 5000", "LIMIT 7")) for query in deletion.ONE_SLICE]
     monkeypatch.setattr(deletion, "ONE_SLICE", small)
@@ -181,6 +186,7 @@ async def test_a_deletion_goes_in_slices_and_is_finished_after_a_crash(virtual_e
     assert select(f"{db}.logs", "SELECT count(*) FROM task_logs") == [0]
 
 
+@pytest.mark.sqlite
 async def test_every_table_with_rows_of_a_run_is_covered(start, db):
     await start()
     sql = "SELECT t.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c WHERE c.name = 'run_key'"
