@@ -95,12 +95,14 @@ async def test_an_engine_stops_in_bounded_time_while_the_store_fails(start, db, 
 
 
 @pytest.mark.skipif(os.geteuid() == 0, reason="root may write to any file")
-async def test_a_read_only_file_is_refused_at_the_start(start, db):
+async def test_a_read_only_file_is_refused_until_it_is_mended(start, db):
     async with Engine(db):
         pass
     db.chmod(0o400)
     with pytest.raises(StoreError, match="writable"):
-        await start(pipeline(None, None))
+        await start()
+    db.chmod(0o600)
+    assert await (await start(pipeline(None, None))).ready()
 
 
 async def test_a_failure_in_the_middle_of_recovery_changes_nothing(start, db, monkeypatch):

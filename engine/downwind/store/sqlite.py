@@ -210,6 +210,9 @@ class SQLiteStore:
             raise StoreError(
                 f"The store {self.path} is a folder. Name a file, such as {self.path / 'state.db'}."
             )
+        # Opening it would leave a write-ahead log that stayed read-only after the file had been mended.
+        if self.path.exists() and not os.access(self.path, os.W_OK):
+            raise StoreError(f"The store {self.path} is read-only. {_FIXES['SQLITE_READONLY']}")
         refuse_network_file_system(self.path)
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self.path.exists() and not self.lock.path.exists():  # leave no lock beside another's file
