@@ -73,7 +73,7 @@ def _for_provider(module: str) -> str:
     if info := installed().get(PREFIX + provider):
         other = install_command(f"'{provider}==VERSION'")
         return f"Version {info.version} of the provider lacks it. Use its successor there, or run: {other}"
-    return f"It needs a provider. Run: {install_command(provider)}"
+    return f"It needs {PREFIX}{provider}. Run: {install_command(provider)}"
 
 
 def _for_name(module: str, name: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from datetime import timedelta
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 import pendulum
 
@@ -89,9 +89,18 @@ class Context(downwind.Context):
         return xcoms.revived(value) if xcoms.CLASS in text else value
 
 
+class _NoStateStore:
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise downwind.AirflowFailException("downwind has no state store. Keep the value in a Variable.")
+
+
 class Context3(Context):
     FIELDS = _COMMON | {
         "task_reschedule_count": lambda _: 0,
+        "task_state_store": lambda _: _NoStateStore(),
+        "asset_state_store": lambda c: _NoStateStore() if c.get("inlets") or c.get("outlets") else NOTSET,
         **dict.fromkeys(("partition_key", "partition_date"), lambda _: None),
     }
 

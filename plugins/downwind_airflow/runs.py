@@ -8,34 +8,15 @@ import socket
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
-from urllib.parse import quote
-
-from msgspec.structs import replace
+from urllib.parse import quote, urlencode
 
 import downwind
-from downwind import Context, InvalidInput, NotFound, RunState, get_current_context
-from downwind.plugin import NOTSET, RETURN_KEY, Job, Lookup, RunInfo, Runs, as_list, settle
+from downwind import Context, NotFound, RunState, get_current_context
+from downwind.plugin import Job, Lookup, RunInfo, Runs, as_list, settle
 from downwind_airflow import active
 from downwind_airflow.config import conf
+from downwind_airflow.pulling import PullingInstance, look_up, names, timestamp
 from downwind_airflow.served.states import DagRunType, TaskInstanceState
-from downwind_airflow.served.timezone import coerce_datetime
-
-
-def look_up(lookup: Lookup) -> list[tuple[Any, ...]]:
-    if not active.in_task():
-        raise InvalidInput(
-            "Runs can be looked up only inside a task or a callback, not while the file is imported."
-        )
-    return get_current_context().channel.look_up(lookup)
-
-
-def timestamp(moment: datetime | None) -> float | None:
-    return None if moment is None else float(coerce_datetime(moment).timestamp())
-
-
-def names(given: Any) -> tuple[str, ...]:
-    """One id or state, or several, as plain strings."""
-    return () if given is None else tuple(map(str, [given] if isinstance(given, str) else given))
 
 
 def _context_for(job: Job) -> Context:
@@ -164,7 +145,7 @@ def _of_task(name: str) -> Any:
     return property(lambda self: getattr(self.task, name))
 
 
-class TaskInstance(downwind.TaskInstance):
+class TaskInstance(PullingInstance):
     state: Any
     job_id = None
     test_mode = False
@@ -228,9 +209,9 @@ class TaskInstance(downwind.TaskInstance):
 
     @property
     def log_url(self) -> str:
-        dag, run, task = (quote(name, safe="") for name in (self.dag_id, self.run_id, self.task_id))
-        index = f"?map_index={self.map_index}" if self.map_index >= 0 else ""
-        return f"{conf.get('api', 'base_url').rstrip('/')}/dags/{dag}/runs/{run}/tasks/{task}{index}"
+        index = {"index": self.map_index} if self.map_index >= 0 else {}
+        query = urlencode({"run": self.run_id, "task": self.task_id, **index})
+        return f"{conf.get('api', 'base_url').rstrip('/')}/#/dags/{quote(self.dag_id)}/grid?{query}"
 
     mark_success_url = log_url
 
@@ -285,114 +266,3 @@ class TaskInstance(downwind.TaskInstance):
             await run.clear(self.task_id, downstream=False, map_indexes=indexes)
         else:
             await run.mark(self.task_id, str(state), map_indexes=indexes)
-
-    # XComs
-
-    def xcom_push(self, key: str, value: Any, execution_date: Any = None, session: Any = None) -> None:
-        if not self._is_running():
-            raise InvalidInput(f"Only a task's own code can push its XComs, and this is not {self!r}.")
-        super().xcom_push(key, value)
-
-    def xcom_pull(
-        self,
-        task_ids: Any = None,
-        dag_id: str | None = None,
-        key: str | None = RETURN_KEY,
-        include_prior_dates: bool = False,
-        session: Any = None,
-        *,
-        map_indexes: Any = NOTSET,
-        default: Any = None,
-        run_id: str | None = None,
-    ) -> Any:
-        if active.reading.version == 3:
-            if map_indexes is NOTSET:  # without indexes, that version passes over `default`
-                map_indexes, default = None, None
-            elif map_indexes is None:
-                map_indexes = -1
-            return super().xcom_pull(
-                task_ids,
-                dag_id,
-                key or RETURN_KEY,
-                include_prior_dates,
-                map_indexes=map_indexes,
-                default=default,
-                run_id=run_id,
-            )
-        runs = self.runs_to_pull_from(dag_id, run_id, include_prior_dates)
-        return self._pull_as_in_2(
-            task_ids, key, runs, None if map_indexes is NOTSET else map_indexes, default
-        )
-
-    def _pull_as_in_2(
-        self, task_ids: Any, key: str | None, runs: Runs | None, indexes: Any, default: Any
-    ) -> Any:
-        """Without a task it searches all, a mapped task always gives a list, and lists have no gaps."""
-        if task_ids is None or key is None:
-            return self._search(task_ids, key, runs, default)
-        wanted = [indexes] if isinstance(indexes, int) else indexes and list(indexes)
-        found = [
-            pair
-            for task_id in names(task_ids)
-            for pair in self.stored_xcoms(task_id, key, runs, wanted).items()
-        ]
-        values = [self._context.decode(text) for _, text in found]
-        if not isinstance(task_ids, str) or not isinstance(indexes, int | None):
-            return values
-        return default if not found else values if indexes is None and found[0][0] >= 0 else values[0]
-
-    def _search(self, task_ids: Any, key: str | None, runs: Runs | None, default: Any) -> Any:
-        if runs is None and task_ids is None and key in self._pushed:
-            return self._context.decode(self._pushed[key])
-        among = runs or Runs(dag_ids=(self.dag_id,), run_ids=(self.run_id,))
-        for name in (RETURN_KEY, "") if key is None else (key,):
-            for dag_id, run_id, task_id, index, found_key, text in look_up(
-                Lookup("xcoms", among, names(task_ids), name, limit=1)
-            ):
-                if index < 0:
-                    return self._context.decode(text)
-                return self.xcom_pull(task_id, dag_id, found_key, run_id=run_id)
-        return default
-
-    def runs_to_pull_from(self, dag_id: str | None, run_id: str | None, prior: bool) -> Runs | None:
-        runs = super().runs_to_pull_from(dag_id, run_id, prior)
-        if runs is None and self._context.job.run.key != get_current_context().job.run.key:
-            return Runs(dag_ids=(self.dag_id,), run_ids=(self.run_id,))
-        if runs and active.reading.lenient and not (prior or run_id):  # Airflow 1.10 matched runs by date
-            return replace(runs, run_ids=(), logical_dates=(self._context.job.run.logical_date or 0,))
-        return runs
-
-    def _is_running(self) -> bool:
-        return not active.in_task() or self._context.job is get_current_context().job
-
-
-class XCom:
-    @staticmethod
-    def get_one(
-        execution_date: datetime | None = None,
-        key: str | None = None,
-        task_id: str | None = None,
-        dag_id: str | None = None,
-        include_prior_dates: bool = False,
-        session: Any = None,
-        *,
-        run_id: str | None = None,
-        map_index: int | None = None,
-    ) -> Any:
-        date = timestamp(execution_date)
-        if run_id and include_prior_dates:
-            date = max((timestamp(run.logical_date) or 0 for run in DagRun.find(dag_id, run_id)), default=0)
-        runs = Runs(dag_ids=names(dag_id), until=date)
-        if not include_prior_dates:
-            runs = replace(runs, run_ids=names(run_id), since=date)
-        limit = 1 if map_index is None else None
-        for row in look_up(Lookup("xcoms", runs, names(task_id), key or RETURN_KEY, limit)):
-            if map_index in (None, row[3]):
-                return get_current_context().decode(row[5])
-        return None
-
-    @classmethod
-    def get_value(cls, *, ti_key: Any, key: str | None = None, session: Any = None) -> Any:
-        return cls.get_one(
-            None, key, ti_key.task_id, ti_key.dag_id, run_id=ti_key.run_id, map_index=ti_key.map_index
-        )

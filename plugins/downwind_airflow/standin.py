@@ -5,11 +5,14 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+import anyio
+
 from downwind.plugin import DagFile
 from downwind_airflow import active, modules
 from downwind_airflow.advice import explain
 from downwind_airflow.home import airflow_home, import_roots
 from downwind_airflow.reading import Reading
+from downwind_airflow.served import plugins
 
 __all__ = ["explain", "install", "notes", "warm_up"]
 
@@ -18,6 +21,9 @@ def warm_up() -> None:
     """Import what nearly every file needs and no version changes, so that forked workers start with it."""
     for name in ("aliases", "providers.names", "operators", "bash", "dag", "decorators"):
         import_module(f"downwind_airflow.{name}")
+    for name in ("jinja2.ext", "jinja2.nativetypes", "jinja2.sandbox"):
+        import_module(name)
+    anyio.run(anyio.sleep, 0)  # which imports its back end, through which Bash is run
 
 
 def install(reading: Reading, file: DagFile) -> None:
@@ -40,4 +46,5 @@ def install(reading: Reading, file: DagFile) -> None:
 
 def notes() -> list[str]:
     """How the file was read, and what its import has shown to be of no effect or bound to fail."""
-    return [f"read as {active.reading}", *(place + text for text, place in active.notes.items())]
+    own = [place + text for text, place in active.notes.items()]
+    return [f"read as {active.reading}", *own, *plugins.notes()]

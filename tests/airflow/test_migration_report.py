@@ -28,7 +28,10 @@ EVERY_NAME = """
 
     for module in sorted(modules.served_modules()):
         for name in () if modules.is_providers(module) else modules.names_in(module):
-            getattr(import_module(module), name)
+            try:
+                getattr(import_module(module), name)
+            except ModuleNotFoundError as missing:  # an old path of what is now in a provider
+                assert modules.is_providers(missing.name), missing
     DAG("every_name", schedule=None)
 """
 

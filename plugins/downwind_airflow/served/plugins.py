@@ -1,5 +1,6 @@
 """The plugins in the plugins folder, for the macros, operators and hooks that they add."""
 
+import re
 import sys
 from collections.abc import Sequence
 from functools import cache
@@ -21,8 +22,6 @@ class AirflowPlugin:
 
     def __init_subclass__(cls) -> None:
         _plugins.append(cls)
-        if getattr(cls, "listeners", None):
-            active.note(f"The listeners of plugin {cls.name!r} are not called. Use callbacks instead.")
 
 
 _plugins: list[type[AirflowPlugin]] = []
@@ -38,6 +37,12 @@ def additions(kind: str) -> dict[str, Any]:
             vars(module).update(added)
             found |= added | {plugin.name: module}
     return found
+
+
+def notes() -> list[str]:
+    """From their text, since most plugins are never imported."""
+    listening = [path for path in _plugin_files() if re.search(rb"\blisteners\b[^\n]*=", path.read_bytes())]
+    return [f"The listeners of the plugin {path.name} are not called. Use callbacks." for path in listening]
 
 
 _begun: set[Path] = set()
