@@ -57,6 +57,11 @@ async def fill(db, scale):
             pass
 
 
+def cpu_seconds(process):
+    times = process.cpu_times()
+    return times.user + times.system
+
+
 def client_of(url):
     return httpx.AsyncClient(base_url=url, headers={"authorization": f"Bearer {TOKEN}"}, timeout=60)
 
@@ -96,31 +101,36 @@ def requests_of_pages(versions, scale):
 
 
 async def pages(db, scale):
-    """Meanwhile a health check is asked again and again, which shows how long the engine's loop is held."""
+    """Health checks that are asked during one more load show for how long the engine's loop is held."""
     await fill(db, scale)
-    with serving(db, scale) as (url, _):
+    with serving(db, scale) as (url, server):
         async with client_of(url) as client:
 
             async def load(paths):
                 for response in await asyncio.gather(*map(client.get, paths)):
                     response.raise_for_status()
 
-            async def check_health(times):
-                while True:
+            async def worst_check_during(loading):
+                times = []
+                while not loading.done():
                     times.append(await timed(load(["health"])))
-                    await asyncio.sleep(0.005)
+                return round(max(times), 1)
 
             await asyncio.sleep(2)  # lets the restart's checks of the signals end
             versions = {
                 dag["dag_id"]: dag["version"] for dag in (await client.get("ui/dags")).json()["items"]
             }
             for name, paths in requests_of_pages(versions, scale).items():
-                checks = []
-                checking = asyncio.create_task(check_health(checks))
+                cpu = cpu_seconds(server)
                 times = [await timed(load(paths)) for _ in range(REPEATS)]
-                checking.cancel()
-                worst = round(max(checks, default=0), 1)
-                report(workload="pages", page=name, **summed_up(times), worst_health_check_ms=worst)
+                cpu_ms = round(1e3 * (cpu_seconds(server) - cpu) / REPEATS)
+                report(
+                    workload="pages",
+                    page=name,
+                    **summed_up(times),
+                    server_cpu_ms=cpu_ms,
+                    worst_health_check_ms=await worst_check_during(asyncio.create_task(load(paths))),
+                )
 
 
 async def triggers(db, scale):
@@ -147,7 +157,7 @@ async def triggers(db, scale):
         for ids, template in (("made up", '{"conf": {"n": %d}}'), ("given", '{"dag_run_id": "%d"}')):
             bodies = (template % number for number in range(count))
             async with client_of(url) as client:
-                began, cpu = time.perf_counter(), sum(server.cpu_times()[:2])
+                began, cpu = time.perf_counter(), cpu_seconds(server)
                 await asyncio.gather(*(send(bodies) for _ in range(CONNECTIONS)))
                 while any((await client.get("ui/stats")).json()["runs"].values()):
                     await asyncio.sleep(0.01)
@@ -155,7 +165,7 @@ async def triggers(db, scale):
                 workload="triggers",
                 run_ids=ids,
                 triggers_per_second=round(count / (time.perf_counter() - began)),
-                server_cpu_us_each=round(1e6 * (sum(server.cpu_times()[:2]) - cpu) / count),
+                server_cpu_us_each=round(1e6 * (cpu_seconds(server) - cpu) / count),
             )
 
 

@@ -230,6 +230,17 @@ async def test_connection_secrets_never_come_back(open_api):
     assert all(word in stored for word in ("new-secret", "odd-secret", "elsewhere"))
 
 
+async def test_a_masked_variable_survives_being_sent_back(open_api):
+    engine, api = await open_api()
+    shown = ok(await api.post("variables", json={"key": "api_key", "value": "hunter22"}))
+    ok(
+        await api.patch(
+            "variables/api_key", json={"key": "api_key", "value": shown["value"], "description": "New."}
+        )
+    )
+    assert (shown["value"], await engine.get_variable("api_key")) == ("***", "hunter22")
+
+
 async def test_a_setting_that_the_store_cannot_change_says_so(open_api):
     _, api = await open_api(variables={"region": "eu", "api_key": "hunter22"})
     refused = await api.patch("variables/region", json={"key": "region", "value": "us"})

@@ -110,10 +110,15 @@ async def post_variable(engine: Engine, body: NewVariable) -> Variable:
 async def patch_variable(
     engine: Engine, variable_key: str, body: NewVariable, update_mask: tuple[str, ...] = ()
 ) -> Variable:
+    """A value that is sent back as it was read, perhaps masked, stays as it is."""
     if body.key != variable_key:
         raise HTTPException(400, "The key in the body must be the one in the path.")
-    check_stored("variable", variable_key, (await get_variable(engine, variable_key)).source)
-    return await _set_variable(engine, body, changes_of(body, update_mask, ["value", "description"]))
+    shown = await get_variable(engine, variable_key)
+    check_stored("variable", variable_key, shown.source)
+    changes = changes_of(body, update_mask, ["value", "description"])
+    if changes.get("value") == shown.value:
+        del changes["value"]
+    return await _set_variable(engine, body, changes)
 
 
 @route("DELETE", "/variables/{variable_key}", 204)

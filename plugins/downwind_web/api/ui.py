@@ -38,7 +38,7 @@ def _expose(name: str, question: Any) -> None:
         return await engine.call(question(**arguments))
 
     parameters = [Parameter("engine", Parameter.POSITIONAL_ONLY)] + [
-        field.replace(annotation=MapIndex) if field.name == "map_index" else field
+        field.replace(annotation=MapIndex, default=-1) if field.name == "map_index" else field
         for field in inspect.signature(question).parameters.values()
         if get_origin(field.annotation) is not dict
     ]

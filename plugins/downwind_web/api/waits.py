@@ -80,7 +80,9 @@ async def get_waits(
     """What is waiting and on what, oldest run first."""
     counts = await engine.call(CountWaits())
     total = sum(each.count for each in counts if dag_id in (None, each.dag_id) and kind in (None, each.kind))
-    return Waits(await engine.call(ListWaits(dag_id, kind, limit, offset)), total)
+    # Asking for no more than there are lets the search stop early when few of many match.
+    wanted = min(limit, max(total - offset, 0))
+    return Waits(await engine.call(ListWaits(dag_id, kind, wanted, offset)), total)
 
 
 @route("GET", RUN + "/explain")

@@ -4,6 +4,9 @@ const formatter = (options) => {
   const { format } = new Intl.DateTimeFormat(undefined, { hourCycle: "h23", ...options });
   return (time) => format(new Date(time));
 };
+const [WHOLE, TENTHS] = [0, 1].map(
+  (maximumFractionDigits) => new Intl.NumberFormat(undefined, { maximumFractionDigits }),
+);
 const TIME = { hour: "2-digit", minute: "2-digit", second: "2-digit" };
 const DAY = { month: "short", day: "numeric" };
 
@@ -45,8 +48,7 @@ export function elapsed({ started, ended }) {
 
 export const roughDuration = (seconds) => (seconds < 100 ? duration(seconds) : `${round(seconds / 60)} min`);
 export const took = (item) => (item.started ? duration(elapsed(item)) : "");
-export const round = (number) =>
-  number.toLocaleString(undefined, { maximumFractionDigits: number < 10 ? 1 : 0 });
+export const round = (number) => (number < 10 ? TENTHS : WHOLE).format(number);
 export const counted = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 export const instanceName = ({ task_id, map_index }) =>

@@ -87,7 +87,9 @@ function curve([first, ...rest]) {
     last = next;
     return `C${x} ${y} ${x} ${next.y} ${next.x} ${next.y}`;
   });
-  return `M${first.x} ${first.y}${pieces.join("")}`;
+  const back = last.x < (rest.at(-2) ?? first).x ? 5 : -5;
+  const arrowhead = `m${back} -4l${-back} 4l${back} 4`;
+  return `M${first.x} ${first.y}${pieces.join("")}${arrowhead}`;
 }
 
 // The longest path to each node. On a circle, which closed groups and DAGs can form, it is a lower bound.

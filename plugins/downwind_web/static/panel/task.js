@@ -33,7 +33,7 @@ function Instance({ ids, task, spec, tab, query }) {
   // It opens on the log if that is where the news is, and does not jump when the state changes.
   const [first] = useState(["failed", "running", "up_for_retry"].includes(task.state) ? "log" : "overview");
   const current = TABS.some(([name]) => name === query.panel) ? query.panel : first;
-  const tries = useQuery("ui/tries", { ...ids, map_index: task.map_index }).data ?? [];
+  const tries = useQuery("ui/tries", ids).data ?? [];
   const pages = {
     overview: html`<${Overview} ids=${ids} task=${task} spec=${spec} tab=${tab} tries=${tries} />`,
     log: html`<${Logs} ids=${ids} tries=${tries} number=${Number(query.try) || task.try_number} />`,

@@ -1,7 +1,7 @@
 // A laid-out graph that can be dragged, zoomed and tabbed through.
 
 import { labelWidth } from "../lib/layout.js";
-import { html, useLayoutEffect, useRef } from "../lib/view.js";
+import { html, useLayoutEffect, useMemo, useRef } from "../lib/view.js";
 import { useSize } from "../lib/window.js";
 import { Icon, SHAPES } from "./icon.js";
 
@@ -45,6 +45,11 @@ export function Canvas({ layout, label, focus, selected, children }) {
   useLayoutEffect(() => void (width && fit(fitting < LEGIBLE ? 0.85 : fitting)), [layout, width, height]);
   useLayoutEffect(() => void (width && reveal(focus)), [layout, width, height, focus]);
 
+  const background = useMemo(
+    () =>
+      html`<g>${layout.nodes.filter((node) => node.isFrame).map(groupFrame)}${layout.edges.map(edge)}</g>`,
+    [layout],
+  );
   const handlers = {
     onWheel(event) {
       event.preventDefault();
@@ -74,56 +79,43 @@ export function Canvas({ layout, label, focus, selected, children }) {
       ${tool("fit", "Show all", () => fit())}
     </div>
     <svg role="group" aria-label=${label} tabindex="0" ...${handlers}>
-      <marker
-        id="arrow"
-        viewBox="0 0 8 8"
-        refX="8"
-        refY="4"
-        markerWidth="8"
-        markerHeight="8"
-        markerUnits="userSpaceOnUse"
-        orient="auto"
-      >
-        <path d="M0 .5 8 4 0 7.5Z" />
-      </marker>
       <g ref=${world}>
-        ${layout.nodes.map(
-          (node) =>
-            node.isFrame &&
-            html`<rect
-              class="frame"
-              x=${node.x}
-              y=${node.y}
-              width=${node.width}
-              height=${node.height}
-              rx="12"
-            />`,
-        )}
-        ${layout.edges.map(
-          (edge) => html`<${Edge} edge=${edge} isNear=${edge.from === selected || edge.to === selected} />`,
-        )}
-        ${children}
+        ${background}
+        <g class="near">
+          ${layout.edges.filter(({ from, to }) => from === selected || to === selected).map(edge)}
+        </g>
+        <g>${children}</g>
       </g>
     </svg>
   </div>`;
 }
 
-function Edge({ edge: { path, label, middle }, isNear }) {
-  const width = label && labelWidth(label);
-  return html`<path class=${isNear ? "edge near" : "edge"} d=${path} marker-end="url(#arrow)" /> ${
-      label &&
-      html`<g class="edge-label" transform=${`translate(${middle.x} ${middle.y})`}>
-        <rect x=${-width / 2} y="-10" width=${width} height="20" rx="10" />
-        <text y="4">${label}</text>
-      </g>`
-    }`;
+function groupFrame({ x, y, width, height }) {
+  return html`<rect class="frame" x=${x} y=${y} width=${width} height=${height} rx="12" />`;
+}
+
+function edge({ path, label, middle }) {
+  const line = html`<path class="edge" d=${path} />`;
+  if (!label) return line;
+  const width = labelWidth(label);
+  return html`${line}
+    <g class="edge-label" transform=${`translate(${middle.x} ${middle.y})`}>
+      <rect x=${-width / 2} y="-10" width=${width} height="20" rx="10" />
+      <text y="4">${label}</text>
+    </g>`;
 }
 
 export const shortened = (text) => (text.length > MAX_LETTERS ? `${text.slice(0, MAX_LETTERS - 1)}…` : text);
 export const boxFor = (title) => ({ width: Math.max(shortened(title).length * 7.4 + 58, 148), height: 48 });
 
 // A node's box: a link if it has `href`, and otherwise a button if it has `onClick`.
-export function Box({ node, title, note, state = "none", icon = state, isSelected, href, onClick, ...rest }) {
+// Of thousands, few change at a time, and only those are drawn again.
+export function Box(properties) {
+  const { node, title, note, state, isSelected, href } = properties;
+  return useMemo(() => drawBox(properties), [node, title, note, state, isSelected, href]);
+}
+
+function drawBox({ node, title, note, state = "none", icon = state, isSelected, href, onClick, ...rest }) {
   const Tag = href ? "a" : "g";
   const behaviour = href ? { href } : onClick && asButton(onClick);
   return html`<${Tag}

@@ -40,12 +40,15 @@ function Workspace({ dag, tab, query }) {
   const { dag_id } = dag;
   const showsOneRun = tab === "graph" || tab === "timeline";
   const run_id = query.run ?? (showsOneRun ? dag.recent_runs[0]?.run_id : null);
-  const column = useQuery(run_id && "ui/column", { dag_id, run_id });
+  const column = useQuery(run_id && "ui/column", { dag_id, run_id }, { keep: true });
+  const isCurrent = column.error || column.data?.run.run_id === run_id;
   // A run keeps the graph that it started with, and the grid shows today's.
   const version = (showsOneRun && column.data?.run.version) || dag.version;
   const plan = useQuery("ui/plan", { dag_id, version }, { live: false, keep: true });
   const tree = useMemo(() => plan.data && buildTree(plan.data), [plan.data]);
   const groups = useGroups(tree, query.task);
+  // A large graph should not be drawn twice, first without its states.
+  const isAwaited = showsOneRun && run_id && !column.data && !column.error;
   const selection = { run: query.run, task: query.task, index: query.index, panel: query.panel };
   const shared = { dag, tab, query, tree, groups, column: column.data };
 
@@ -77,9 +80,11 @@ function Workspace({ dag, tab, query }) {
       />
       ${!dag.active && html`<p class="note">${dag.held}</p>`}
       ${dag.errors.map((error) => html`<${Problem}><pre>${error}</pre><//>`)}
-      <${Loaded} query=${plan}>${(data) => html`<${VIEWS[tab]} ...${shared} plan=${data} />`}<//>
+      <${Loaded} query=${isAwaited ? {} : plan}>
+        ${(data) => html`<${VIEWS[tab]} ...${shared} plan=${data} />`}
+      <//>
     </section>
-    ${showsPanel(query) && tree && html`<${Panel} ...${shared} column=${column} />`}
+    ${showsPanel(query) && tree && html`<${Panel} ...${shared} column=${isCurrent ? column : {}} />`}
   </div>`;
 }
 

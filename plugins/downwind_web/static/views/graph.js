@@ -2,18 +2,21 @@
 
 import { counted, took } from "../lib/format.js";
 import { layOut } from "../lib/layout.js";
+import { linkTo } from "../lib/route.js";
 import { cellOf, memberCount, visibleItems } from "../lib/tree.js";
 import { html, useMemo } from "../lib/view.js";
 import { asButton, Box, boxFor, Canvas, shortened } from "../parts/canvas.js";
 import { Empty } from "../parts/feedback.js";
 import { SHAPES } from "../parts/icon.js";
 import { stateName } from "../parts/state.js";
-import { foundItems, RunPicker, selecting, TaskTools } from "../parts/task-tools.js";
+import { foundItems, RunPicker, TaskTools } from "../parts/task-tools.js";
 
 export function Graph({ dag, plan, tree, groups, column, query }) {
   const layout = useMemo(() => layOut(...nodesAndEdges(plan, tree, groups.isOpen)), [tree, groups]);
   const sought = query.search ? foundItems(tree, groups, query.search)[0]?.id : query.task;
-  const focus = tree.tasks.has(sought) ? shownAs(tree.tasks.get(sought), groups.isOpen).id : sought;
+  const boxOf = (id) => (tree.tasks.has(id) ? shownAs(tree.tasks.get(id), groups.isOpen).id : id);
+  const selected = boxOf(sought);
+  const failed = column && [...tree.tasks.keys()].find((id) => column.cells[id]?.state === "failed");
 
   function draw(node) {
     const { item } = node;
@@ -35,22 +38,24 @@ export function Graph({ dag, plan, tree, groups, column, query }) {
     const cell = column && cellOf(item, column.cells);
     const behaviour = item.children
       ? { onClick: toggle, "aria-expanded": false }
-      : { href: column && selecting(column.run, item.id) };
+      : { href: column && linkTo({ ...column.run, task_id: item.id }, "graph") };
     return html`<${Box}
       key=${node.id}
       node=${node}
       title=${titleOf(item)}
       note=${noteOn(item, cell)}
       state=${cell?.state}
-      isSelected=${node.id === focus}
+      isSelected=${node.id === selected}
       ...${behaviour}
     />`;
   }
   if (!tree.tasks.size) return html`<${Empty} title="This DAG has no tasks" />`;
-  return html`<${TaskTools} tree=${tree} groups=${groups} query=${query}
-      ><${RunPicker} dag=${dag} run=${column?.run} query=${query}
-    /><//>
-    <${Canvas} layout=${layout} label="Tasks" focus=${focus} selected=${focus}>${layout.nodes.map(draw)}<//>`;
+  return html`<${TaskTools} tree=${tree} groups=${groups} query=${query}>
+      <${RunPicker} dag=${dag} run=${column?.run} query=${query} />
+    <//>
+    <${Canvas} layout=${layout} label="Tasks" focus=${selected ?? boxOf(failed)} selected=${selected}
+      >${layout.nodes.map(draw)}<//
+    >`;
 }
 
 const titleOf = (item) => (item.children ? `${item.label} (${item.taskIds.length}) ›` : item.label);
