@@ -65,8 +65,8 @@ class SubDagOperator(TriggerDagRunOperator):
     def push_xcoms(self, *_: Any) -> None:
         pass
 
-    def child_ended(self, context: Context, event: tuple[str, str]) -> None:
-        super().child_ended(context, event)
+    def child_ended(self, context: Context, event: tuple[str, str]) -> Any:
+        settle(super().child_ended(context, event))
         if self.propagate_skipped_state:
             [child] = DagRun.find(self.subdag.dag_id, context.job.run.run_id)
             leaves = {task.task_id for task in self.subdag.leaves}

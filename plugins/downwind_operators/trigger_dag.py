@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from inspect import isawaitable
 from typing import Any, Literal
 
 from downwind import (
@@ -106,9 +107,10 @@ class TriggerDagRunOperator(BaseOperator):
             raise Suspend(Wait(watcher=EXTERNAL, subject=target.as_subject(), method="child_ended"))
         while not (verdict := await running.channel.call(JudgeExternal(target))):
             await asyncio.sleep(_LOOK_SECONDS)
-        self.child_ended(running, verdict)
+        if isawaitable(ending := self.child_ended(running, verdict)):  # a subclass's may be a plain def
+            await ending
 
-    def child_ended(self, context: Context, event: tuple[str, str]) -> None:
+    async def child_ended(self, context: Context, event: tuple[str, str]) -> None:
         met, how = event
         if met == "failed":
             raise AirflowException(how)

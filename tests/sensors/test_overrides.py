@@ -92,3 +92,32 @@ async def test_a_signal_can_be_mapped_over_and_one_that_cannot_says_why(virtual_
     report = await engine.run(dag)
     assert results(report) == {"items": [7], "items_each[0]": 7}
     assert "is mapped over" in report.tasks[1].error
+
+
+async def test_on_kill_is_called_when_any_wait_is_called_off_but_not_for_a_restart(virtual_engine):
+    killed = []
+
+    class Polls(BaseSensorOperator):
+        def poke(self, context):
+            self.job_id = "polled"
+
+        def on_kill(self):
+            killed.append(self.job_id)
+
+    class Sleeps(BaseOperator):
+        def execute(self, context, event=None):
+            self.defer(trigger=TimeDeltaTrigger(timedelta(hours=1)), method_name="execute")
+
+        def on_kill(self):
+            killed.append("timed")
+
+    with DAG("d") as dag:
+        Polls(task_id="polls"), Sleeps(task_id="sleeps")
+    engine = await virtual_engine(dag)
+    run = await engine.trigger(dag)
+    await engine.restart()
+    await engine.advance(100)
+    assert not killed
+    await run.cancel()
+    await engine.finish(run)
+    assert sorted(killed) == ["polled", "timed"]

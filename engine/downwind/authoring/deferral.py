@@ -150,6 +150,7 @@ class TaskDeferred(Suspend):
                 until=to_timestamp(trigger.fires_at, "The trigger's moment"),
                 method="" if at_once else self.method_name,
                 kwargs=context.encode(kwargs | {"event": trigger.fires_at}, "The kwargs of defer()"),
+                on_kill=task.can_be_killed,
                 **limits,
             )
         path, arguments = trigger.serialize()
@@ -224,11 +225,13 @@ async def run_trigger(context: "Context") -> str:
 
 
 def kill_hook(context: "Context") -> Any:
-    """What to call now that a deferral is called off: the trigger's hook or else the operator's."""
-    trigger = _rebuild(context.job.reason, context)
-    if type(trigger).on_kill is not BaseTrigger.on_kill:
+    """What to call now that a wait is called off: the trigger's hook or else the operator's."""
+    job = context.job
+    if job.reason and type(trigger := _rebuild(job.reason, context)).on_kill is not BaseTrigger.on_kill:
         return trigger.on_kill
-    return context.operator.copy_for(context).on_kill
+    task = context.operator.copy_for(context)
+    vars(task).update(job.memo or {})  # what a sensor in poke mode has kept between its checks
+    return task.on_kill
 
 
 def resume(task: Any, context: "Context") -> Any:

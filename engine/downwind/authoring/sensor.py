@@ -276,6 +276,7 @@ class BaseSensorOperator(BaseOperator):
             deadline=None if deadline == inf else deadline,
             on_deadline="resume" if polls or self.looks_once_more else self.sensor_patience.then,
             method=_RESUME if polls or caller is not Caller.NOTHING or self._acts_on_its_result() else "",
+            on_kill=self.can_be_killed,
         )
         if self.reschedule or not (polls or caller is not Caller.NOTHING):
             return Suspend(wait)

@@ -183,6 +183,7 @@ class Callback(Struct, eq=False):
     reason: str = ""
     crashes: int = 0
     exception: Any = None
+    """The executor's own, never stored: a failure's exception, or the memo of a wait that was called off."""
 
 
 class TryRecord(Struct, gc=False):

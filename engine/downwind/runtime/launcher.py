@@ -100,6 +100,8 @@ class Launcher(Service):
         if is_timed:
             leader.pacer.after_launch(len(changes.started))
         for callback in changes.callbacks:
+            if callback.kind == "kill" and callback.instance:
+                callback.exception = self.memos.get(callback.instance)
             self._launch_callback(callback)
         if self.memos:
             for instance, _, _ in changes.ended_waits:
