@@ -26,4 +26,5 @@ def test_a_task_that_kills_the_process_fails_and_its_thousand_bystanders_do_not(
     assert summary["states"] == {"success": 1001 - len(killers), "failed": len(killers)}
     assert list(summary["errors"]) == killers
     assert all(error.startswith("The process died") for error in summary["errors"].values())
-    assert summary["deaths"] <= 12 * len(killers)
+    # Two to become a suspect, at worst one for each halving of the field, and four strikes.
+    assert summary["deaths"] <= 20 * len(killers)
