@@ -213,6 +213,10 @@ def get_last_dagrun(dag_id: str, session: Any = None, include_externally_trigger
 def _prepare_task(task: downwind.BaseOperator) -> None:
     """Done here rather than in a constructor, to reach mapped tasks and what a subclass has set since."""
     task.params = Params(task.params or {})
+    # Files assign these methods, as they would the arguments of the same names.
+    task.apply_options(
+        {name: vars(task).pop(name) for name in vars(task).keys() & {"pre_execute", "post_execute"}}
+    )
     task.is_branch = task.is_branch or isinstance(task, SkipMixin)
     task.max_active_tis_per_dag = getattr(task, "task_concurrency", None) or task.max_active_tis_per_dag
     if any(getattr(task, name, False) for name in OLD_DATE_SWITCHES):

@@ -63,6 +63,8 @@ class BaseSensorOperator(downwind.BaseSensorOperator, BaseOperator):
         for name in ("poke_interval", "timeout"):
             if isinstance(kwargs.get(name), str):
                 kwargs[name] = float(kwargs[name])
+        for name in kwargs.keys() & {"soft_fail", "silent_fail", "never_fail", "exponential_backoff"}:
+            kwargs[name] = bool(kwargs[name])
         if conf.given("sensors", "default_timeout") and "timeout" not in {*kwargs, *self._inherited}:
             kwargs["timeout"] = conf.getfloat("sensors", "default_timeout")
         super().__init__(*args, **kwargs)

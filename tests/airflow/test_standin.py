@@ -67,6 +67,28 @@ async def test_a_project_of_airflow_1_with_plugins_and_settings(project, start, 
     }
 
 
+async def test_what_a_file_changes_after_making_a_task_holds_in_every_worker(project, start):
+    file = """
+        import os
+        from airflow import DAG
+        from airflow.exceptions import AirflowSkipException
+        from airflow.models import Param
+        from airflow.operators.bash import BashOperator
+
+        def skip(context):
+            raise AirflowSkipException
+
+        with DAG("late", schedule=None, params={"n": Param(1)}, user_defined_macros={"os": os}) as dag:
+            for name in "abcd":
+                BashOperator(task_id=name, bash_command="false").pre_execute = skip
+            command = f"echo {dag.params.get('n')} " + "{{ os.path.basename('/a/b') }}"
+            BashOperator(task_id="show", bash_command=command)
+    """
+    report = await run(await start(project({"dags/late.py": file})), "late")
+    assert states(report) == dict.fromkeys("abcd", "skipped") | {"show": "success"}
+    assert results(report) == {"show": "1 b"}
+
+
 async def test_tasks_look_up_other_runs_and_start_them(project, start):
     file = """
         from datetime import datetime

@@ -31,7 +31,8 @@ class _Sandbox(SandboxedEnvironment):
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         # Or `macros.uuid.os` would be a way out.
         if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _OPEN_MODULES:
-            return False
+            is_authors_macro = any(obj is macro for macro in self.globals.values())
+            return is_authors_macro and not attr.startswith("_")
         return super().is_safe_attribute(obj, attr, value)
 
 

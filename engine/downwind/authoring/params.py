@@ -35,6 +35,9 @@ class Params(dict[str, Any]):
         value = super().__getitem__(name)
         return value.value if isinstance(value, Param) else value
 
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self and self[name] is not NOTSET else default
+
     def declared(self) -> dict[str, Param]:
         return {name: value if isinstance(value, Param) else Param(value) for name, value in self.items()}
 
