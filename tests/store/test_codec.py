@@ -154,3 +154,17 @@ def test_root_models_and_fields_of_pydantics_own_types_come_back_and_are_shown(m
 def test_a_model_that_would_not_come_back_equal_is_refused():
     with pytest.raises(UnstorableValue, match="HttpUrl"):
         codec.encode(Link(href="https://example.com/a", secret="masked when dumped"))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "same"),
+    [
+        ({"a": math.nan, "b": 1}, {"b": 1, "a": math.nan}, True),
+        ({1: {0, 8}, 2: "é"}, {2: "é", 1: {8, 0}}, True),
+        ({"a": 1}, {"a": True}, False),
+        ([1, 2], [2, 1], False),
+        ([1], (1,), False),
+    ],
+)
+def test_values_are_the_same_whatever_the_order_of_their_keys(first, second, same):
+    assert codec.same(codec.encode(first), codec.encode(second)) is same

@@ -80,9 +80,7 @@ class Trigger(Command[RunInfo]):
         return info
 
     def _same(self, existing: RunInfo) -> RunInfo:
-        if existing.conf != self.conf and codec.decode(existing.conf or "{}") != codec.decode(
-            self.conf or "{}"
-        ):
+        if not codec.same(existing.conf or "{}", self.conf or "{}"):
             difference = "conf"
         elif self.logical_date not in (None, existing.logical_date):
             difference = "logical date"

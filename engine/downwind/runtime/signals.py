@@ -146,15 +146,11 @@ class Signal(Command[None]):
     async def apply(self, leader: "Leader") -> None:
         check_key(self.key)
         stored = await leader.waits.signals.set(self.key, self.payload)
-        if stored != self.payload and not _same_value(stored, self.payload):
+        if not codec.same(stored, self.payload):
             raise Conflict(
                 f"The signal {self.key!r} is already set, with another payload. A signal is set once: "
                 "put something in the key that tells the two apart."
             )
-
-
-def _same_value(first: str, second: str) -> bool:
-    return bool(codec.decode(first) == codec.decode(second))
 
 
 class GetSignal(Question[str | None]):

@@ -73,6 +73,21 @@ def to_plain(text: str) -> Any:
     return _unpack(data, _SHOW) if _MARK in text else data
 
 
+def same(first: str, second: str) -> bool:
+    """Whether two texts hold one value. The order of keys does not count; types do, and NaN is NaN."""
+    return first == second or _canonical(_load(first)) == _canonical(_load(second))
+
+
+def _canonical(data: Any) -> str:
+    if type(data) is list:
+        return f"[{','.join(map(_canonical, data))}]"
+    if type(data) is not dict:
+        return repr(data)
+    is_unordered = _TAG in data and data[_TAG][0] in ("set", "frozenset", "dict", "Counter")
+    tag, items = data[_TAG] if is_unordered else ("", map(list, data.items()))
+    return f"{tag}{{{','.join(sorted(map(_canonical, items)))}}}"
+
+
 def split(text: str) -> list[str]:
     """The encoded items of a list or a tuple, or the encoded (key, value) pairs of a dict."""
     data = _load(text)
