@@ -61,6 +61,7 @@ class ExternalTaskSensor(BaseSensorOperator):
         "external_task_group_id",
         "external_run_id",
     )
+    text_fields = ("external_dag_id", "external_task_group_id", "external_run_id")
     execution_date_fn: Callable[..., Any] | None = None
     longest_pause_in_place = 1.0
 

@@ -37,6 +37,7 @@ class FileSensor(BaseSensorOperator):
     """
 
     template_fields: Any = ("filepath", "fs_conn_id")
+    text_fields = template_fields
 
     def __init__(
         self,

@@ -18,6 +18,7 @@ class SignalSensor(BaseSensorOperator):
     """Waits for `engine.signal(key, payload)`, which may have come already. Its result is the payload."""
 
     template_fields: Any = ("key",)
+    text_fields = ("key",)
     longest_pause_in_place = 0.25
 
     def __init__(self, *, key: str, **kwargs: Any) -> None:

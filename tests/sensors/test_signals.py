@@ -153,3 +153,11 @@ async def test_a_rejection_is_final_and_recorded(virtual_engine, soft_fail, stat
     await run.reject("ok", by="auditor")
     [answered] = (await run.wait()).tasks
     assert (answered.state, answered.tries, answered.xcoms["approval"]["by"]) == (state, 1, "auditor")
+
+
+async def test_a_key_that_looks_like_a_number_stays_text_under_native_rendering(virtual_engine):
+    with DAG("d", render_template_as_native_obj=True) as dag:
+        SignalSensor(task_id="s", key="{{ run_id }}", timeout=1)
+    engine = await virtual_engine(dag)
+    await engine.signal("7")
+    assert (await engine.run(dag, run_id="7")).state == "success"

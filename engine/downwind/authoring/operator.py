@@ -54,6 +54,8 @@ class BaseOperator(Wirable):
     template_fields: Sequence[str] = ()
     template_ext: Sequence[str] = ()
     """A template field that ends in one of these names a template file."""
+    text_fields: Sequence[str] = ()
+    """Template fields that stay text under native rendering, as an id such as "7" must."""
     argument_checks: ClassVar[Mapping[str, Check]] = TASK_CHECKS
 
     # Defaults live on the class, which keeps instances small and each try's copy cheap.
@@ -230,7 +232,11 @@ class BaseOperator(Wirable):
             self.render_field(name, context)
 
     def render_field(self, name: str, context: "Context") -> None:
-        setattr(self, name, self.render_template(getattr(self, name), context))
+        value = getattr(self, name)
+        if name in self.text_fields and isinstance(value, str) and context.dag.render_template_as_native_obj:
+            setattr(self, name, "".join(context.dag.renderer.jinja.render_parts(value, context)))
+        else:
+            setattr(self, name, self.render_template(value, context))
 
     def describe_rendered_fields(self) -> dict[str, Any]:
         """What to show a person, once the fields are rendered."""
