@@ -106,6 +106,13 @@ async def test_any_run_id_fits_in_a_path(open_api, mapped, run_id):
     assert ok(await api.get(f"{path}/taskInstances/each/2/tries/1"))["map_index"] == 2
 
 
+async def test_the_first_moment_of_1970_is_a_date_like_any_other(open_api, mapped):
+    engine, api = await open_api(mapped)
+    await finished(engine, mapped, logical_date=datetime.fromtimestamp(0, UTC))
+    for path in ("dags/mapped/dagRuns/1", "dags/mapped/dagRuns/1/taskInstances/first"):
+        assert ok(await api.get(path))["run_after"] == "1970-01-01T00:00:00Z"
+
+
 async def test_runs_are_filtered_ordered_and_paged(open_api, mapped):
     engine, api = await open_api(mapped)
     for day in range(1, 6):
@@ -258,6 +265,7 @@ async def test_a_setting_that_the_store_cannot_change_says_so(open_api):
         ("GET", "dags/etl/dagRuns?order_by=colour", None, 400, "colour"),
         ("GET", "dags/etl/dagRuns?run_id_pattern=a|b", None, 422, "pattern"),
         ("POST", "dags/etl/dagRuns", b'{"config": {}}', 422, "unknown field `config`"),
+        ("POST", "dags/etl/dagRuns", b'{"run_after": "9000-01-01T00:00:00Z"}', 400, "in the future"),
         ("POST", "dags/etl/dagRuns", b'{"note": "hello"}', 422, "`note`"),
         ("POST", "dags/etl/dagRuns", b'{"logical_date": "2024-01-01T00:00:00"}', 422, "timezone"),
         ("POST", "dags/etl/dagRuns", b'{"dag_run_id": "a\\u0000"}', 400, "cannot be printed"),

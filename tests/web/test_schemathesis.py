@@ -44,3 +44,4 @@ async def test_no_request_gets_a_server_error(start, listen, etl, tmp_path):
     )
     output, _ = await fuzzer.communicate()
     assert fuzzer.returncode == 0, output.decode()
+    assert engine.metrics.http_server_responses["200"] > 100  # it got past the door

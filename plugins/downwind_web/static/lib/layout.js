@@ -8,8 +8,7 @@ import { Graph, layout } from "../vendor/dagre.js";
 // Dagre adds a node wherever an edge crosses a column. Past this many it takes seconds, and it recurses.
 const MAX_DAGRE_NODES = 900;
 const LETTER_WIDTH = 6.4;
-const GAP = { x: 56, y: 14 };
-const MAX_COLUMN_LENGTH = 40;
+const GAP = { x: 80, y: 14 };
 
 export function layOut(nodes, edges) {
   const boxes = nodes.filter((node) => !node.isFrame);
@@ -50,17 +49,14 @@ function withDagre(nodes, edges) {
   };
 }
 
-// Each node stands to the right of its upstreams. A crowded column is folded into several.
+// Each node stands to the right of its upstreams.
 function inColumns(nodes, edges, depths) {
   const placed = [];
   let x = 0;
   const layers = Map.groupBy(nodes, (node) => depths.get(node.id));
   for (const [, layer] of [...layers].sort(([a], [b]) => a - b)) {
-    for (let first = 0; first < layer.length; first += MAX_COLUMN_LENGTH) {
-      const column = layer.slice(first, first + MAX_COLUMN_LENGTH);
-      column.forEach((node, row) => placed.push({ ...node, x, y: row * (node.height + GAP.y) }));
-      x += Math.max(...column.map((node) => node.width)) + GAP.x;
-    }
+    layer.forEach((node, row) => placed.push({ ...node, x, y: row * (node.height + GAP.y) }));
+    x += layer.reduce((widest, node) => Math.max(widest, node.width), 0) + GAP.x;
   }
   return { nodes: placed, edges: connect(placed, edges, () => []) };
 }
