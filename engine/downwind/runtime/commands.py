@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 InstanceId = tuple[str, int]
 """A task id and a map index."""
 
+_CLOCK_SKEW_SECONDS = 60
 _OF_RUN = "run_key = (SELECT run_key FROM runs WHERE dag_id = ? AND run_id = ?)"
 
 
@@ -39,6 +40,10 @@ class Trigger(Command[RunInfo]):
     async def apply(self, leader: "Leader") -> RunInfo:
         if self.interval and self.interval[1] < self.interval[0]:
             raise InvalidInput("The data interval ends before it starts. Swap its ends.")
+        if self.run_after is not None and self.run_after > leader.clock.now() + _CLOCK_SKEW_SECONDS:
+            raise InvalidInput(
+                "run_after is in the future, but a triggered run starts at once. Leave it out."
+            )
         if self.dag_id not in leader.catalog.sources:
             await leader.folders.settle(self.dag_id)
         run_id = self.run_id

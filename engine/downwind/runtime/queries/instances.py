@@ -183,7 +183,7 @@ def _summary(row: Row, about_run: Sequence[Any], graph: Graph) -> InstanceSummar
         details.error or None,
         moment(details.retry_at) if state is TaskState.UP_FOR_RETRY else None,
         from_timestamp(logical_date),
-        moment(run_after),
+        from_timestamp(run_after),
         version,
         spec.display_name or task_id,
         spec.operator,

@@ -148,7 +148,7 @@ def run_summary(leader: "Leader", row: Row) -> RunSummary:
         from_timestamp(start),
         from_timestamp(end),
         moment(info.created),
-        moment(info.run_after),
+        from_timestamp(info.run_after),
         moment(started),
         moment(ended),
         version,
