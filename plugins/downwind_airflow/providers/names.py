@@ -61,6 +61,13 @@ for _name, _module, _before in (
 ):
     alias(".providers.removed", _name, f"providers.{_module} {_before}")
 alias(".providers.removed", "SlackWebhookOperator", "contrib.operators.slack_webhook_operator")
+alias(".providers.removed", "DockerOperator", "operators.docker_operator")
+alias(".providers.removed", "BigQueryOperator", "contrib.operators.bigquery_operator")
+alias(
+    ".providers.removed",
+    "BigQueryExecuteQueryOperator=BigQueryOperator",
+    "providers.google.cloud.operators.bigquery",
+)
 alias(".providers.removed", "SlackWebhookHook", "contrib.hooks.slack_webhook_hook")
 
 _MOVED = """
@@ -99,7 +106,6 @@ sftp.sensors.sftp | SFTPSensor | contrib.sensors.sftp_sensor
 slack.hooks.slack | SlackHook | hooks.slack_hook
 slack.operators.slack | SlackAPIOperator SlackAPIPostOperator | operators.slack_operator
 docker.hooks.docker | DockerHook | hooks.docker_hook
-docker.operators.docker | DockerOperator | operators.docker_operator
 cncf.kubernetes.operators.pod | KubernetesPodOperator | contrib.operators.kubernetes_pod_operator
 cncf.kubernetes.operators.pod | KubernetesPodOperator | providers.cncf.kubernetes.operators.kubernetes_pod
 cncf.kubernetes.secret | Secret | kubernetes.secret contrib.kubernetes.secret

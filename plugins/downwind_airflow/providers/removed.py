@@ -3,7 +3,7 @@
 Each is built when it is first imported, because its provider may not be installed.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -116,7 +116,79 @@ def _slack_webhook_hook() -> type:
     return Hook
 
 
-_OTHERS = {"SlackWebhookOperator": _slack_webhook_operator, "SlackWebhookHook": _slack_webhook_hook}
+def _docker_operator() -> type:
+    class Operator(_provided("docker.operators.docker.DockerOperator")):  # type: ignore[misc]
+        def __init__(self, *, auto_remove: Any = False, volumes: Sequence[str] = (), **kwargs: Any) -> None:
+            if isinstance(auto_remove, bool):
+                auto_remove = "success" if auto_remove else "never"
+            if volumes:
+                mount = import_string("docker.types.Mount").parse_mount_string
+                kwargs["mounts"] = [*(kwargs.get("mounts") or ()), *map(mount, volumes)]
+            super().__init__(auto_remove=auto_remove, **kwargs)
+
+    return Operator
+
+
+_QUERY_OPTIONS = {
+    "use_legacy_sql": "useLegacySql",
+    "write_disposition": "writeDisposition",
+    "create_disposition": "createDisposition",
+    "allow_large_results": "allowLargeResults",
+    "flatten_results": "flattenResults",
+    "maximum_bytes_billed": "maximumBytesBilled",
+    "schema_update_options": "schemaUpdateOptions",
+    "query_params": "queryParameters",
+    "priority": "priority",
+    "time_partitioning": "timePartitioning",
+    "encryption_configuration": "destinationEncryptionConfiguration",
+}
+
+
+def _bigquery_operator() -> type:
+    base = _provided("google.cloud.operators.bigquery.BigQueryInsertJobOperator")
+
+    class Operator(base):  # type: ignore[misc,valid-type]
+        template_fields = (*base.template_fields, "destination_dataset_table")
+
+        def __init__(
+            self,
+            *,
+            sql: str,
+            destination_dataset_table: str | None = None,
+            bigquery_conn_id: str | None = None,
+            cluster_fields: Sequence[str] | None = None,
+            labels: Mapping[str, str] | None = None,
+            **kwargs: Any,
+        ) -> None:
+            given = self._inherited | kwargs
+            query = {"query": sql, "useLegacySql": True}
+            query |= {key: given[name] for name, key in _QUERY_OPTIONS.items() if given.get(name) is not None}
+            if cluster_fields:
+                query["clustering"] = {"fields": cluster_fields}
+            if bigquery_conn_id:
+                kwargs["gcp_conn_id"] = bigquery_conn_id
+            others = {name: value for name, value in kwargs.items() if name not in _QUERY_OPTIONS}
+            super().__init__(configuration={"query": query, "labels": dict(labels or {})}, **others)
+            self.destination_dataset_table = destination_dataset_table
+
+        def execute(self, context: Any) -> Any:
+            if self.destination_dataset_table:
+                *project, dataset, table = self.destination_dataset_table.replace(":", ".").split(".")
+                hook = _provided("google.cloud.hooks.bigquery.BigQueryHook")
+                owner = project[-1] if project else self.project_id or hook(self.gcp_conn_id).project_id
+                destination = {"projectId": owner, "datasetId": dataset, "tableId": table}
+                self.configuration["query"]["destinationTable"] = destination
+            return super().execute(context)
+
+    return Operator
+
+
+_OTHERS = {
+    "SlackWebhookOperator": _slack_webhook_operator,
+    "SlackWebhookHook": _slack_webhook_hook,
+    "DockerOperator": _docker_operator,
+    "BigQueryOperator": _bigquery_operator,
+}
 
 
 @cache
