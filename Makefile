@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench lint format
+.PHONY: demo test providers bench lint format
 
 demo: .venv/installed
 	$(BIN)/downwind run examples/sales_etl.py
 
 test: lint
 	$(BIN)/pytest -n auto -q
+
+# What tests/providers runs DAG files in. It is apart, so that the other tests see no providers.
+providers: .venv/installed-dev
+	$(BIN)/python -m pip install -q uv
+	$(BIN)/uv venv -q --allow-existing --python $(BIN)/python .venv/providers
+	$(BIN)/uv pip install -q --python .venv/providers -e '.[airflow]' 'moto[s3]' flask flask-cors
+	PATH="$(BIN):$$PATH" .venv/providers/bin/downwind providers install \
+		sqlite postgres http amazon smtp slack docker cncf-kubernetes $(MORE_PROVIDERS)
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.headline

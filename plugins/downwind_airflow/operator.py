@@ -116,6 +116,11 @@ class BaseOperator(Templater, downwind.BaseOperator):
     def get_dag(self) -> downwind.DAG | None:
         return self.dag if self.has_dag() else None
 
+    @property
+    def _dag(self) -> downwind.DAG | None:
+        """Providers read it."""
+        return self.get_dag()
+
     def get_direct_relative_ids(self, upstream: bool = False) -> set[str]:
         return self.upstream_task_ids if upstream else self.downstream_task_ids
 

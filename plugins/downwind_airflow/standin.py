@@ -40,6 +40,10 @@ def install(reading: Reading, file: DagFile) -> None:
     for key in conf.getsection("smtp") or ():  # where the engine's mail looks for them
         if (value := conf.given("smtp", key)) is not None:
             os.environ.setdefault(f"AIRFLOW__SMTP__{key.upper()}", value)
+    if conf.given("secrets", "backend"):
+        active.note("The secrets backend is not asked. Set AIRFLOW_CONN_* and AIRFLOW_VAR_*, or import them.")
+    if "BaseXCom" not in (conf.given("core", "xcom_backend") or "BaseXCom"):
+        active.note("xcom_backend has no effect. XComs are kept in downwind's store.")
     dag.apply_settings()
     operator.apply_settings()
 

@@ -6,7 +6,7 @@ HEAD = "from airflow import DAG\n"
 FAILURES = {
     "provider": (
         "from airflow.providers.cncf.kubernetes.operators.pod import X",
-        "providers-cncf-kubernetes",
+        "downwind providers install cncf-kubernetes",
     ),
     "typo": ("from airflow.operators.bash import BashOperatr", "Did you mean 'BashOperator'?"),
     "moved": ("from airflow.utils.dates import TaskGroup", "Import it from airflow.utils.task_group"),
