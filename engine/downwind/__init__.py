@@ -1,6 +1,7 @@
 """Airflow's DAGs, sensors, schedules and repair tools as an async Python library."""
 
-from downwind.authoring.context import Context, DagRun, TaskInstance
+from downwind.authoring.builders import dag, task_group
+from downwind.authoring.context import Context
 from downwind.authoring.dag import DAG
 from downwind.authoring.deadlines import (
     AsyncCallback,
@@ -9,7 +10,7 @@ from downwind.authoring.deadlines import (
     SlaMiss,
     SyncCallback,
 )
-from downwind.authoring.decorators import Task, dag, setup, task, task_group, teardown
+from downwind.authoring.decorators import Task, setup, task, teardown
 from downwind.authoring.deferral import (
     AirflowRescheduleException,
     BaseTrigger,
@@ -51,6 +52,7 @@ from downwind.authoring.retry_policy import (
 from downwind.authoring.scope import get_current_context
 from downwind.authoring.sensor import BaseSensorOperator, PokeReturnValue
 from downwind.authoring.settings import Connection, Variable
+from downwind.authoring.task_instance import DagRun, TaskInstance
 from downwind.authoring.wiring import Label, chain, chain_linear, cross_downstream
 from downwind.core.errors import (
     BacklogFull,

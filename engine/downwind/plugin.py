@@ -1,8 +1,9 @@
 """What sensors, operators, executors and stores are built on, beside the names in `downwind` itself."""
 
+from downwind.authoring.builders import GroupFactory, dag_factory
 from downwind.authoring.context import strings_in, template_macros
 from downwind.authoring.dates import to_seconds, to_timestamp
-from downwind.authoring.decorators import GroupFactory, TaskDecorator, TaskNamespace, dag_factory
+from downwind.authoring.decorators import TaskDecorator, TaskNamespace
 from downwind.authoring.exceptions import Suspend
 from downwind.authoring.execution import failure_of, run_job, run_job_blocking
 from downwind.authoring.lazy import Lazy

@@ -1,30 +1,26 @@
-"""@task, @task_group and @dag."""
+"""@task and its kinds, @setup and @teardown."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache, update_wrapper, wraps
-from inspect import Parameter, getdoc, signature
-from pathlib import Path
+from functools import cache
+from inspect import signature
 from typing import (
     Any,
-    Generic,
     ParamSpec,
     Protocol,
     Self,
     TypeVar,
-    Unpack,
     get_origin,
     is_typeddict,
     overload,
 )
 
 from downwind.authoring.context import Context
-from downwind.authoring.dag import DAG, DagOptions
 from downwind.authoring.exceptions import AirflowSkipException
-from downwind.authoring.expansion import Expansion, MappedArgument, Product, Rows
+from downwind.authoring.expansion import Expansion, Rows
+from downwind.authoring.factory import Factory
 from downwind.authoring.groups import TaskGroup, group_for
 from downwind.authoring.lazy import Lazy, TaskOutput, outputs_in
 from downwind.authoring.options import as_list
-from downwind.authoring.params import NOTSET
 from downwind.authoring.python import (
     BranchPythonOperator,
     PythonOperator,
@@ -41,49 +37,7 @@ T = TypeVar("T")
 ENTRY_POINTS = "downwind.task_decorators"
 
 
-class _Factory(Generic[P, R]):
-    """A function that, when called while a DAG is written, adds to the DAG instead of running."""
-
-    def __init__(self, function: Callable[P, R], options: Mapping[str, Any]) -> None:
-        if not callable(function):
-            raise DagError(f"Options of a decorator go by keyword, as in @task(task_id={function!r}).")
-        update_wrapper(self, function, updated=())  # type: ignore[arg-type]
-        self.function = function
-        """The plain function, for calling it directly, as in a unit test."""
-        self.options = dict(options)
-        self._fixed: dict[str, Any] = {}
-        self._name: str = getattr(function, "__name__", type(function).__name__)
-
-    def _with(self, **changes: Any) -> Self:
-        copy = object.__new__(type(self))
-        vars(copy).update(vars(self), **changes)
-        return copy
-
-    def override(self, **options: Any) -> Self:
-        """The same function with other options, such as another id."""
-        return self._with(options=self.options | options)
-
-    def partial(self, **kwargs: Any) -> Self:
-        """Fix arguments that are the same for every mapped instance."""
-        self._check_names("partial", kwargs)
-        return self._with(_fixed=self._fixed | kwargs)
-
-    def _product(self, arguments: Mapping[str, Any]) -> Product:
-        self._check_names("expand", arguments)
-        if twice := self._fixed.keys() & arguments.keys():
-            raise DagError(f"{self._name}() is given {twice.pop()!r} in both partial() and expand().")
-        return Product(f"{self._name}()", arguments)
-
-    def _check_names(self, method: str, given: Mapping[str, Any]) -> None:
-        parameters = parameters_of(self.function)
-        for name in () if parameters.takes_any else given.keys() - parameters.names:
-            hint = suggest(name, parameters.names)
-            raise DagError(
-                f"{method}() is given {name!r}, which is not a parameter of {self._name}(). {hint}"
-            )
-
-
-class Task(_Factory[P, R]):
+class Task(Factory[P, R]):
     """What @task gives. Calling it adds a task to the DAG and gives a stand-in for its result."""
 
     operator_class: type[PythonOperator] = PythonOperator
@@ -282,96 +236,3 @@ def teardown(function: Any = None, /, *, on_failure_fail_dagrun: bool = False) -
         )
 
     return decorate(function) if function else decorate
-
-
-class GroupFactory(_Factory[P, R]):
-    """What @task_group gives. Calling it gives what the function returns or, if nothing, the group."""
-
-    group_class = TaskGroup
-
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Any:
-        return self._add(None, args, kwargs)
-
-    def expand(self, **arguments: Any) -> Any:
-        expansion = self._product(arguments)
-        return self._add(expansion, (), {name: MappedArgument(expansion, name) for name in arguments})
-
-    def expand_kwargs(self, rows: Any) -> Any:
-        expansion = Rows(f"{self._name}()", rows)
-        declared = signature(self.function).parameters.items()
-        defaults = {
-            name: NOTSET if p.default is p.empty else p.default
-            for name, p in declared
-            if name not in self._fixed
-        }
-        return self._add(
-            expansion,
-            (),
-            {name: MappedArgument(expansion, name, default) for name, default in defaults.items()},
-        )
-
-    def _add(self, expansion: Expansion | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        options = {"tooltip": getdoc(self.function) or "", "add_suffix_on_collision": True, **self.options}
-        group = self.group_class(options.pop("group_id", None) or self._name, **options)
-        if expansion and (outer := group.mapped_group):
-            raise DagError(
-                f"Group {group.group_id!r} is mapped inside the mapped group {outer.group_id!r}, and mapping "
-                "cannot be nested. Flatten the items into one list."
-            )
-        group.expansion = expansion
-        with group:
-            returned = self.function(*args, **(self._fixed | kwargs))
-        if expansion:
-            group.set_upstream([output.operator for output in expansion.outputs()])
-        return group if returned is None else returned
-
-
-class _DecoratesGroup(Protocol):
-    def __call__(self, function: Callable[P, R], /) -> GroupFactory[P, R]: ...
-
-
-@overload
-def task_group(function: Callable[P, R], /) -> GroupFactory[P, R]: ...
-@overload
-def task_group(group_id: str | None = None, **options: Any) -> _DecoratesGroup: ...
-def task_group(group_id: Any = None, **options: Any) -> Any:
-    if callable(group_id):
-        return GroupFactory(group_id, options)
-    return lambda function: GroupFactory(function, {"group_id": group_id, **options})
-
-
-class _DecoratesDag(Protocol):
-    def __call__(self, function: Callable[P, Any], /) -> Callable[P, DAG]: ...
-
-
-@overload
-def dag(function: Callable[P, Any], /) -> Callable[P, DAG]: ...
-@overload
-def dag(dag_id: str | None = None, **options: Unpack[DagOptions]) -> _DecoratesDag: ...
-def dag(dag_id: Any = None, **options: Any) -> Any:
-    """Turn a function into one that builds a DAG. The function's parameters become the DAG's params."""
-    if callable(dag_id):
-        return dag_factory(DAG, dag_id, None, options)
-    return lambda function: dag_factory(DAG, function, dag_id, options)
-
-
-def dag_factory(
-    kind: type[DAG], function: Callable[P, Any], dag_id: str | None, options: Mapping[str, Any]
-) -> Callable[P, DAG]:
-    @wraps(function)
-    def build(*args: P.args, **kwargs: P.kwargs) -> DAG:
-        call = signature(function).bind(*args, **kwargs)
-        call.apply_defaults()
-        with kind(dag_id or function.__name__, **{"doc_md": getdoc(function), **options}) as built:
-            built.fileloc = str(Path(function.__code__.co_filename).absolute())
-            for name, value in call.arguments.items():
-                if call.signature.parameters[name].kind not in (
-                    Parameter.VAR_POSITIONAL,
-                    Parameter.VAR_KEYWORD,
-                ):
-                    call.arguments[name] = built.param(name, value)
-            function(*call.args, **call.kwargs)
-        return built
-
-    build.builds_dag = True  # type: ignore[attr-defined]
-    return build

@@ -7,8 +7,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
+from downwind.authoring.builders import task_group
 from downwind.authoring.dag import DAG
-from downwind.authoring.decorators import task, task_group
+from downwind.authoring.decorators import task
 from downwind.authoring.groups import TaskGroup
 from downwind.authoring.wiring import chain, chain_linear
 
