@@ -1,4 +1,5 @@
 import asyncio
+import threading
 from collections import Counter
 from itertools import pairwise
 
@@ -108,3 +109,21 @@ async def test_cleared_runs_wait_their_turn_oldest_first(start):
     gate.open.set()
     await asyncio.gather(*(run.wait() for run in runs))
     assert ([run_id for run_id, _ in gate.entered], gate.most) == (list("01234"), 2)
+
+
+async def test_blocking_hooks_of_async_tasks_keep_to_max_threads(run_dag):
+    threads, pair = set(), threading.Barrier(2)
+
+    def hook(context):
+        threads.add(threading.get_ident())
+        pair.wait(60)
+
+    with DAG("d") as dag:
+
+        @task(pre_execute=hook)
+        async def work(item):
+            pass
+
+        work.expand(item=range(40))
+    assert (await run_dag(dag, max_threads=2)).state == "success"
+    assert len(threads) == 2

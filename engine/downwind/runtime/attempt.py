@@ -32,6 +32,7 @@ class Attempt:
     """The `Channel` of a job. A callback's attempt has no instance to push for."""
 
     __slots__ = (
+        "_borrows_thread",
         "_inner",
         "_leader",
         "_log",
@@ -52,7 +53,7 @@ class Attempt:
         self._run = run
         self.instance = instance
         self.task: asyncio.Task[None] | None = None
-        self.begun = self.stopping = self._timeout_is_held = False
+        self.begun = self.stopping = self._timeout_is_held = self._borrows_thread = False
         self._pinned: Pinned | None = None
         self._inner: asyncio.Task[Any] | None = None
         self._log: TryLog | None = None
@@ -179,11 +180,23 @@ class Attempt:
         return result.result()
 
     def in_thread(self, function: Callable[[], T]) -> Any:
+        route = self.instance and self.instance.route
+        if route and route.spec.executor == "loop" and not self._borrows_thread:
+            return self._in_borrowed_thread(function)
         return self._leader.threads.run(function, self._cancel_inner, self.mark)
 
     def mark(self) -> Mark | None:
         """While this is held, no later leader starts the next try."""
         return self._leader.leftovers.mark(self.instance) if self.instance else None
+
+    async def _in_borrowed_thread(self, function: Callable[[], T]) -> T:
+        """A body on the loop holds no thread's slot, so thousands with a blocking hook have to take turns."""
+        async with self._leader.launcher.thread_loans:
+            self._borrows_thread = True  # that thread may need another, and must not queue behind itself
+            try:
+                return await self._leader.threads.run(function, self._cancel_inner, self.mark)
+            finally:
+                self._borrows_thread = False
 
     def _open_log(self) -> TryLog:
         job, logs = self.job, self._leader.logs

@@ -47,6 +47,7 @@ class Launcher(Service):
         self.executors: dict[str, Executor] = {}
         self.attempts: dict[Instance | Callback, Attempt] = {}
         self.memos: dict[Instance, Any] = {}
+        self.thread_loans = asyncio.Semaphore(leader.options.max_threads)
         self._callback_turns = asyncio.Semaphore(_CALLBACKS_AT_ONCE)
         self._without_code: dict[str, list[Callback]] = {}
         self._idle = asyncio.Event()
