@@ -15,6 +15,8 @@ from downwind.runtime import recovery
 from downwind.store import sqlite
 from support import results, until, until_state
 
+pytestmark = pytest.mark.sqlite
+
 
 def pipeline(gate, calls):
     with DAG("dag") as dag:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 import sys
+import time
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -107,9 +108,10 @@ async def _run(
     main = asyncio.current_task()
     assert main is not None
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, main.cancel)
+    began = time.time()
     async with engine:
         dag_id = choose_dag(await engine.call(ListFiles(wait=True, dag_id=dag_id)), path, dag_id)
-        run = await _start(engine, dag_id, **request)
+        run = await _start(engine, dag_id, began, **request)
         async with show_progress(engine, run) if live else nullcontext():
             report = await run.wait()
         await _wait_for_children(engine, run, {run.dag_id})
@@ -132,6 +134,7 @@ async def _wait_for_children(engine: Engine, run: RunHandle, lineage: set[str]) 
 async def _start(
     engine: Engine,
     dag_id: str,
+    began: float,
     conf: dict[str, Any] | None,
     logical_date: str | None,
     run_id: str | None,
@@ -142,7 +145,7 @@ async def _start(
     if status.paused:
         print(f"DAG {dag_id} is paused, so its run waits for `downwind dags unpause`.", file=sys.stderr)
     if run_id is None and logical_date is None:  # one with an id is found by triggering it again
-        for info in await engine.call(UnfinishedRuns(dag_id)):
+        for info in await engine.call(UnfinishedRuns(dag_id, began)):
             run = RunHandle(engine, info)
             if info.run_type == ("scheduled" if scheduled else "manual") and run.conf == (conf or {}):
                 print(f"Resuming run {run.run_id}.", file=sys.stderr)

@@ -119,10 +119,13 @@ class FindRun(StoreQuestion[RunInfo]):
 
 class UnfinishedRuns(Question[list[RunInfo]]):
     dag_id: str
+    as_of: float
+    """Runs that have ended since then count too: a recovered one may end before anyone can ask."""
 
     async def apply(self, leader: "Leader") -> list[RunInfo]:
-        sql = f"SELECT {rows.columns(rows.RUNS)} FROM runs WHERE ended = 0 AND dag_id = ? ORDER BY run_key"
-        [found] = await leader.read(Query(sql, (self.dag_id,)))
+        ours = "FROM runs WHERE dag_id = ? AND (ended = 0 OR ended >= ?) ORDER BY run_key"
+        sql = f"SELECT {rows.columns(rows.RUNS)} {ours}"
+        [found] = await leader.browse(Query(sql, (self.dag_id, self.as_of)))
         return list(map(rows.run_info, found))
 
 
