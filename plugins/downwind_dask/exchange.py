@@ -91,7 +91,7 @@ class Exchange(SchedulerPlugin):
             async for message in line:
                 key = message.key
                 if type(message) is Answered:
-                    if worker := self._workers.get(self._began_on.get(key, "")):
+                    if worker := self._workers.get(message.worker):
                         worker.line.send(message)
                 elif type(message) is Stop:
                     if key not in self._scheduler.tasks:
@@ -123,10 +123,12 @@ class Exchange(SchedulerPlugin):
                 elif type(message) is Stopped:
                     if stopping := worker.stopping.pop(key, None):
                         stopping.set_result(True)
-                else:
-                    if type(message) is Finished:
-                        self._forget(key)
-                    self._tell_engine(message, urgent=type(message) is Asked)
+                elif type(message) is Asked:
+                    message.worker = address
+                    self._tell_engine(message)
+                elif type(message) is Finished:
+                    self._forget(key)
+                    self._tell_engine(message, urgent=False)
         finally:
             if self._workers.get(address) is worker:
                 del self._workers[address]

@@ -26,12 +26,15 @@ class Asked(_Message):
     """From a worker to the engine: a `Request`."""
 
     request: Raw = Raw()
+    worker: str = ""
+    """Filled in by the exchange."""
 
 
 class Answered(_Message):
     """From the engine to a worker: a `Reply`."""
 
     reply: Raw = Raw()
+    worker: str = ""
 
 
 class Finished(_Message):

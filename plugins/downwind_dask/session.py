@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from functools import partial
 from hashlib import blake2b
 from itertools import count
 from typing import Any
@@ -51,6 +50,8 @@ class Session:
         self._name = name
         self._numbers = count()
         self._tries: dict[str, _Try] = {}
+        self._settings: Desk | None = None
+        """It never closes, as a process may still be importing when the try that it was for has ended."""
         self._unsubmitted: dict[Placement, dict[str, bytes]] = {}
 
     async def run(self, job: Job, spec: TaskSpec, remote: RemoteJob, channel: Channel) -> Outcome | None:
@@ -62,6 +63,7 @@ class Session:
         key = key_for(
             blake2b(repr(identity).encode(), digest_size=10).hexdigest(), self._name, next(self._numbers)
         )
+        self._settings = self._settings or Desk(remote)
         self._tries[key] = sent = _Try(remote, placement)
         try:
             if (
@@ -101,10 +103,10 @@ class Session:
                 if type(message) is Pulse:
                     with suppress(asyncio.InvalidStateError):
                         self._pulse.set_result(message.threads)
+                elif type(message) is Asked:
+                    self._serve(message)
                 elif sent := self._tries.get(message.key):
-                    if type(message) is Asked:
-                        self._serve(message.key, sent, _decode_request(message.request))
-                    elif type(message) is Unplaced:
+                    if type(message) is Unplaced:
                         sent.desk.host.tell("log", (f"INFO Waiting for {sent.placement}.\n",))
                     elif not sent.news.done():
                         sent.news.set_result(message)
@@ -127,14 +129,19 @@ class Session:
                 await sent.news
             raise
 
-    def _serve(self, key: str, sent: _Try, request: Request) -> None:
-        if request.method == "code":
-            self._answer(key, Reply(request.ticket, msgpack.encode(sent.code)))
-        else:
-            sent.desk.serve(request, partial(self._answer, key))
+    def _serve(self, asked: Asked) -> None:
+        def answer(reply: Reply) -> None:
+            self.line.send(Answered(asked.key, Raw(msgpack.encode(reply)), asked.worker))
 
-    def _answer(self, key: str, reply: Reply) -> None:
-        self.line.send(Answered(key, Raw(msgpack.encode(reply))))
+        request, sent = _decode_request(asked.request), self._tries.get(asked.key)
+        if self._settings and request.method in ("variable", "connection"):
+            self._settings.serve(request, answer)
+        elif sent is None:
+            Desk.refuse(request, answer)
+        elif request.method == "code":
+            answer(Reply(request.ticket, msgpack.encode(sent.code)))
+        else:
+            sent.desk.serve(request, answer)
 
     def _submit(self, placement: Placement, key: str, parcel: bytes) -> None:
         if not self._unsubmitted:

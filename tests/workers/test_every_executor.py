@@ -381,6 +381,37 @@ async def test_airflow_files_do_not_see_each_others_environment(start_on, tmp_pa
 
 
 @remote
+async def test_an_import_that_outlasts_its_try_can_still_read_variables(start_on, tmp_path):
+    file = write(
+        tmp_path / "d.py",
+        f"""
+        import os, pathlib, time
+        from downwind import DAG, Variable, task
+        HERE = pathlib.Path({str(tmp_path)!r})
+
+        def wait_for(name):
+            while not (HERE / name).exists():
+                time.sleep(0.01)
+
+        if (HERE / "busy").exists():
+            (HERE / "importing").touch()
+            wait_for("over")
+            (HERE / Variable.get("word")).touch()
+
+        with DAG("d"):
+            task(lambda: (HERE / "busy").touch() or wait_for("importing"), task_id="t")()
+        """,
+    )
+    engine = await start_on(file, variables={"word": "tea"})
+    first = await engine.trigger("d")
+    await until((tmp_path / "busy").exists)
+    second = await engine.trigger("d")
+    assert [(await run.wait()).state for run in (first, second)] == ["success"] * 2
+    (tmp_path / "over").touch()
+    await until((tmp_path / "tea").exists, seconds=25)
+
+
+@remote
 async def test_a_bash_task_triggers_a_dag_with_the_airflow_command(start_on, tmp_path):
     file = write(
         tmp_path / "chain.py",
