@@ -15,7 +15,7 @@ class DaskCluster(AbstractContextManager):
             free.bind(("127.0.0.1", 0))
             self.port = free.getsockname()[1]
         self.address = f"tcp://127.0.0.1:{self.port}"
-        self._folder = folder
+        self.folder = folder
         self._processes = []
 
     def start_scheduler(self):
@@ -25,7 +25,7 @@ class DaskCluster(AbstractContextManager):
                 if probe.connect_ex(("127.0.0.1", self.port)) == 0:
                     return scheduler
             time.sleep(0.05)
-        raise RuntimeError((self._folder / "dask.log").read_text())
+        raise RuntimeError((self.folder / "dask.log").read_text())
 
     def start_worker(self, *options, threads=4):
         return self._start("worker", self.address, "--no-nanny", "--nthreads", str(threads), *options)
@@ -36,7 +36,7 @@ class DaskCluster(AbstractContextManager):
             process.wait()
 
     def _start(self, part, *arguments):
-        with open(self._folder / "dask.log", "a") as log:
+        with open(self.folder / "dask.log", "a") as log:
             command = [sys.executable, "-m", f"distributed.cli.dask_{part}", *arguments, *_QUIET]
-            self._processes.append(subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log))
+            self._processes.append(subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log))
         return self._processes[-1]

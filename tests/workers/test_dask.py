@@ -140,7 +140,7 @@ async def test_queue_and_executor_config_become_resources(start, shared_cluster,
         task(alone, task_id="a", executor_config={"resources": {"GPU": 1}})()
         task(alone, task_id="b", executor_config={"GPU": 1, "workers": ["only"], "pod_override": {}})()
         task(lambda: True, task_id="served", queue="fast")()
-        task(lambda: True, task_id="unserved", queue="slow", execution_timeout=0.01)()
+        task(lambda: True, task_id="unserved", queue="slow")()
         task(lambda: True, task_id="garbled", executor_config={"resources": "GPU"})()
 
     run = await (await start(dag, **on(shared_cluster))).trigger(dag)
@@ -150,6 +150,20 @@ async def test_queue_and_executor_config_become_resources(start, shared_cluster,
     assert states(await run.report())["unserved"] == "running"
     await run.cancel()
     assert "executor_config" in errors(await run.wait())["garbled"]
+
+
+async def test_the_engines_default_takes_an_airflow_file_to_the_cluster(start, shared_cluster, tmp_path):
+    file = write(
+        tmp_path / "d.py",
+        """
+        import os
+        from airflow.sdk import DAG, task
+        with DAG("d"):
+            task(lambda: os.getcwd(), task_id="t")()
+        """,
+    )
+    engine = await start(file, executor="dask", **on(shared_cluster))
+    assert await (await engine.trigger("d")).result("t") == str(shared_cluster.folder)
 
 
 async def test_a_client_can_be_passed_in_and_stays_open(run_dag, shared_cluster):

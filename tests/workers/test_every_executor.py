@@ -345,10 +345,10 @@ async def test_a_slow_import_is_no_part_of_a_timeout(start_on, tmp_path):
         from downwind import DAG, task
         time.sleep(0 if os.getpid() == {os.getpid()} else 2)
         with DAG("slow"):
-            task(lambda: 1, task_id="t", execution_timeout=1.5)()
+            task(lambda: os.getpid(), task_id="t", execution_timeout=1.5)()
         """,
     )
-    assert await (await (await start_on(file)).trigger("slow")).result("t") == 1
+    assert await (await (await start_on(file)).trigger("slow")).result("t") != os.getpid()
 
 
 @remote

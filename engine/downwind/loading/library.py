@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import invalidate_caches
 from math import inf
 from pathlib import Path
@@ -211,6 +211,7 @@ class Library:
             )
         except Exception as error:
             loaded = LoadedFile(errors=[storable_text(f"{file.path}: {type(error).__name__}: {error}")])
+        loaded = replace(loaded, sources=[s.defaulting_to(self._options.executor) for s in loaded.sources])
         entry.latest, entry.loading = loaded, None
         entry.expires = time.monotonic() + (loaded.refresh_seconds or inf)
         entry.imported = {path: stamp_of(path) for path in loaded.imported}
