@@ -81,7 +81,7 @@ def _markers(instances: list[Instance]) -> list[Address]:
 async def _read(leader: "Leader", marker: Instance) -> Marked:
     """Its fields are templates, and it may never have run, so its code is asked."""
     if marker.node.task_id not in marker.run.dag.routes:
-        raise NotFound("The marker's code is not loaded.")
+        raise NotFound("Only its code says where it leads. Clear it again while an engine runs its DAG.")
     outcome = await leader.waits.probes.start(marker, "marked_task", "")
     if type(outcome) is not Succeeded:
         raise NotFound(outcome.error if type(outcome) is Failed else "The engine is stopping.")
