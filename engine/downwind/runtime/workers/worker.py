@@ -256,5 +256,5 @@ def _death(status: int | None) -> Failed:
     if status >= 0:
         return Failed(f"WorkerDied: the process exited with code {status} in the middle of its work.")
     name = signal.Signals(-status).name if -status in set(signal.Signals) else f"signal {-status}"
-    why = "most likely because memory ran out" if -status == signal.SIGKILL else signal.strsignal(-status)
-    return Failed(f"WorkerDied: the process was killed by {name} ({why}).")
+    cause = "most likely because memory ran out" if -status == signal.SIGKILL else signal.strsignal(-status)
+    return Failed(f"WorkerDied: the process was killed by {name} ({cause}).")
