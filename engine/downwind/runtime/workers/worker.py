@@ -251,8 +251,8 @@ def _pair(own: ExitStack, theirs: ExitStack) -> tuple[socket.socket, int]:
 
 def _death(status: int | None) -> Failed:
     if status is None:
-        why = "WorkerDied: the process that forks workers has ended, or could not fork. See standard error."
-        return Failed(why, cause="interrupted")
+        lost = "WorkerDied: the process that forks workers has ended, or could not fork. See standard error."
+        return Failed(lost, cause="interrupted")
     if status >= 0:
         return Failed(f"WorkerDied: the process exited with code {status} in the middle of its work.")
     name = signal.Signals(-status).name if -status in set(signal.Signals) else f"signal {-status}"
