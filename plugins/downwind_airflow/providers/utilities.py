@@ -144,3 +144,28 @@ def build_mime_message(
     recipients = [address.addr_spec for field in fields for address in field.addresses]
     del message["Bcc"]
     return message, recipients
+
+
+def get_random_string(length: int = 8, choices: str = string.ascii_letters + string.digits) -> str:
+    return "".join(secrets.choice(choices) for _ in range(length))
+
+
+def execute_in_subprocess(cmd: list[str], cwd: str | None = None, env: Any = None) -> None:
+    subprocess.run(cmd, cwd=cwd, env=env, check=True)
+
+
+def redact(value: Any, name: str | None = None, max_depth: int | None = None) -> Any:
+    """Hides what is named like a secret. The secrets that are known are masked when they are logged."""
+    return redact_json({name: value}, str)[name]
+
+
+def renew_from_kt(principal: str | None, keytab: str, exit_on_fail: bool = True) -> int:
+    """Get a Kerberos ticket."""
+    kinit, cache = conf.get("kerberos", "kinit_path"), conf.get("kerberos", "ccache")
+    command = [kinit, "-k", "-t", keytab, "-c", cache, principal or conf.get("kerberos", "principal")]
+    return subprocess.run(command, check=exit_on_fail).returncode
+
+
+class AirflowJsonEncoder(json.JSONEncoder):
+    def default(self, o: Any) -> Any:
+        return o.isoformat() if isinstance(o, date) else float(o) if isinstance(o, Decimal) else super().default(o)
