@@ -57,6 +57,7 @@ from downwind.store.protocol import (
     Upsert,
     Write,
 )
+from downwind.telemetry.masking import redact
 
 __all__ = [
     "APPROVAL",
@@ -146,6 +147,7 @@ __all__ = [
     "latest_version",
     "parameters_of",
     "pending_scripts",
+    "redact",
     "run_job",
     "run_job_blocking",
     "settle",

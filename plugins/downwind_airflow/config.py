@@ -53,6 +53,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
         "smtp_ssl": False,
         "smtp_mail_from": "airflow@example.com",
     },
+    "kerberos": {"kinit_path": "kinit", "ccache": "/tmp/airflow_krb5_ccache", "principal": "airflow"},
     "kubernetes": {"namespace": "default"},
     "kubernetes_executor": {
         "namespace": "default",

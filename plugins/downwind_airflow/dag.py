@@ -56,6 +56,7 @@ class DAG(downwind.DAG, LoggingMixin):
             dates = {name: defaults[name] for name in ("start_date", "end_date") if name in defaults}
             options["default_args"] = defaults | {name: DAG_CHECKS[name](at) for name, at in dates.items()}
         super().__init__(dag_id, description=description, **options)
+        self.dag_display_name = self.dag_display_name or dag_id
         reading = active.reading
         needs_start = (
             reading.version == 2 and reading.decided and not reading.lenient and options.get("schedule")

@@ -46,6 +46,7 @@ class BaseOperator(Templater, downwind.BaseOperator):
         copy = super().copy_for(context)
         # Airflow builds an operator anew for each try, so operators think nothing of changing what they hold.
         vars(copy).update({k: v.copy() for k, v in vars(copy).items() if type(v) in (list, dict)})
+        copy.task_display_name = self.task_display_name or self.task_id
         if "params" not in self.template_fields:
             copy.params = Params(context["params"])
         if not context.job.probe:  # probes share a process

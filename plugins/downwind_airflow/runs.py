@@ -253,6 +253,20 @@ class TaskInstance(PullingInstance):
     previous_ti = property(get_previous_ti)
     previous_ti_success = property(lambda self: self.get_previous_ti(RunState.SUCCESS))
 
+    @staticmethod
+    def get_task_states(
+        dag_id: str, map_index: int | None = None, task_ids: Any = None, run_ids: Any = None
+    ) -> dict[str, dict[str, Any]]:
+        """By run and task. A mapped instance is named like `load_2`."""
+        return {
+            run.run_id: {
+                ti.task_id if ti.map_index < 0 else f"{ti.task_id}_{ti.map_index}": ti.state
+                for ti in run._instances(names(task_ids))
+                if map_index in (None, ti.map_index)
+            }
+            for run in DagRun.find(dag_id, run_ids)
+        }
+
     def set_state(self, state: str, session: Any = None) -> bool:
         """Mark it as success, failed or skipped or, with None, clear it."""
         settle(self._set_state(state))

@@ -70,7 +70,8 @@ def helpers(ti):
 
 
 with DAG("blocks"):
-    task_decorator_factory(lambda word: word, task_id="loud", decorated_operator_class=Loud)("{{ dag.dag_id }}")
+    loud = task_decorator_factory(task_id="loud", decorated_operator_class=Loud)
+    loud(lambda word: word)("{{ dag.dag_id }}")
     Nested.partial(task_id="nested").expand(number=[0, 1]) >> helpers()
     Hoarder(task_id="hoarder", retries=1, retry_delay=0)
     Later(task_id="later")

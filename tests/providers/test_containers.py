@@ -54,6 +54,11 @@ def test_docker_operator_and_decorator(providers, containers):
 
 
 def test_pod_operator_and_decorator(providers, containers, version):
+    (providers.folder / "config").mkdir()
+    (providers.folder / "config" / "airflow_local_settings.py").write_text(
+        "def pod_mutation_hook(pod): pod.metadata.labels['team'] = 'tea'"
+    )
+    providers.environment["AIRFLOW_HOME"] = str(providers.folder)
     assert providers.run("in_kubernetes", version) == {
         "fails": "FAILED",
         **dict.fromkeys(("deferred", "mapped[0]", "mapped[1]", "shout")),
@@ -61,6 +66,7 @@ def test_pod_operator_and_decorator(providers, containers, version):
     for line in ("deferred tea", "index 0", "index 1", "TEA"):
         assert f" {line}\n" in providers.log
     assert [container.is_removed for container in containers.values()] == [True] * 5
+    assert {pod.description["metadata"]["labels"]["team"] for pod in containers.values()} == {"tea"}
 
 
 @pytest.mark.parametrize(

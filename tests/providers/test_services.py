@@ -165,3 +165,8 @@ def test_googles_operators_load(providers, version):
     report = json.loads(providers.downwind("check", providers.file("on_google", version), "--json").stdout)
     assert report["errors"] == []
     assert list(report["dags"][0]["downstream"]["spark"]) == ["pod"]
+
+
+def test_every_former_path_leads_somewhere(providers):
+    report = json.loads(providers.downwind("check", providers.file("former_paths"), "--json").stdout)
+    assert (report["errors"], len(report["dags"])) == ([], 1)

@@ -16,7 +16,7 @@ class BaseNotifier(Templater, downwind.BaseNotifier, LoggingMixin):
     def __init__(self, context: Any = None) -> None:
         """Airflow takes a context here only to label what is logged."""
 
-    def __call__(self, context: Any, *_: Any) -> Any:
+    def __call__(self, context: Any) -> Any:
         notifier, context = copy(self), as_context(dict(context))
         notifier.render_template_fields(context)
         return settle(notifier.notify(context))

@@ -28,16 +28,23 @@ alias(
     "providers.standard.exceptions",
 )
 alias("yaml", "safe_load safe_load_all dump safe_dump YAMLError", "utils.yaml sdk.yaml")
+alias("builtins", "AirflowContextDeprecationWarning=DeprecationWarning", "utils.context")
 alias("getpass", "getuser", "utils.platform")
 alias("socket", "get_hostname=getfqdn getfqdn", "utils.net")
 for _names, _modules in {
     "qualname iter_namespace": "utils.module_loading sdk.module_loading",
     "validate_key convert_camel_to_snake as_flattened_list": "utils.helpers",
+    "DEFAULT_FORMAT_PREFIX": "utils.operator_helpers sdk.execution_time.context",
     "AIRFLOW_VAR_NAME_FORMAT_MAPPING": "utils.operator_helpers sdk.execution_time.context",
     "get_components replace_hostname_pattern": "security.utils",
     "timeout": "utils.timeout sdk.execution_time.timeout",
     "md5": "utils.hashlib_wrapper",
-    "patch_environ": "utils.process_utils",
+    "get_random_string": "utils.strings",
+    "redact": "sdk.log sdk.execution_time.secrets_masker utils.log.secrets_masker",
+    "renew_from_kt": "security.kerberos",
+    "AirflowJsonEncoder": "utils.json",
+    "MAX_XCOM_SIZE": "models.xcom",
+    "patch_environ execute_in_subprocess": "utils.process_utils",
     "pod_mutation_hook": "settings",
     "add_deprecated_classes": "utils.deprecation_tools",
     "build_mime_message": "utils.email",

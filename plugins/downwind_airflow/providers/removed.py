@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from downwind import mask_secret
+from downwind import get_current_context, mask_secret
 from downwind_airflow.served.helpers import import_string
 
 
@@ -72,13 +72,12 @@ def _slack_webhook_operator() -> type:
             self, *, http_conn_id: str | None = None, webhook_token: str | None = None, **kwargs: Any
         ) -> None:
             super().__init__(**{"slack_webhook_conn_id": http_conn_id or "", **kwargs})
-            self.webhook_token = webhook_token
+            self.webhook_token = webhook_token  # not a template field, since those are stored and shown
 
         @property
         def hook(self) -> Any:
-            return _build("SlackWebhookHook")(
-                self.slack_webhook_conn_id, self.webhook_token, proxy=self.proxy
-            )
+            token = self.render_template(self.webhook_token, get_current_context())
+            return _build("SlackWebhookHook")(self.slack_webhook_conn_id, token, proxy=self.proxy)
 
     return Operator
 

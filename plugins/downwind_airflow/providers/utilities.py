@@ -1,26 +1,37 @@
 """The small functions of `airflow.utils` that only providers use."""
 
 import hashlib
+import json
 import os
 import pkgutil
 import re
+import secrets
 import signal
 import socket
+import string
+import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import date
+from decimal import Decimal
 from functools import cache, partial
 from importlib import import_module
 from types import ModuleType
 from typing import Any, NoReturn
 
 from downwind import AirflowException, AirflowTaskTimeout
+from downwind.plugin import redact as redact_json
+from downwind_airflow.config import conf
 from downwind_airflow.served.helpers import import_string
 from downwind_operators.mail import build_message
 
+MAX_XCOM_SIZE = 49344
+"""Airflow 2's, which older providers hold their results to."""
+DEFAULT_FORMAT_PREFIX = "airflow.ctx."
 AIRFLOW_VAR_NAME_FORMAT_MAPPING = {
     f"AIRFLOW_CONTEXT_{name.upper()}": {
-        "default": f"airflow.ctx.{name}",
+        "default": DEFAULT_FORMAT_PREFIX + name,
         "env_var_format": f"AIRFLOW_CTX_{name.upper()}",
     }
     for name in (
@@ -168,4 +179,6 @@ def renew_from_kt(principal: str | None, keytab: str, exit_on_fail: bool = True)
 
 class AirflowJsonEncoder(json.JSONEncoder):
     def default(self, o: Any) -> Any:
-        return o.isoformat() if isinstance(o, date) else float(o) if isinstance(o, Decimal) else super().default(o)
+        if isinstance(o, date):
+            return o.isoformat()
+        return float(o) if isinstance(o, Decimal) else super().default(o)
