@@ -190,11 +190,13 @@ class SQLiteStore:
     def _connect_reader(self) -> sqlite3.Connection:
         # Read-only, so that it never checkpoints: doing so beside a writer corrupts some SQLite versions.
         uri = f"{self.path.as_uri()}?mode=ro"
-        return sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        return sqlite3.connect(
+            uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
 
     def _connect_logs(self) -> sqlite3.Connection:
         _create_privately(self.logs_path)
-        connection = sqlite3.connect(self.logs_path, _BUSY_SECONDS, isolation_level=None)
+        connection = sqlite3.connect(self.logs_path, timeout=_BUSY_SECONDS, isolation_level=None)
         try:
             connection.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;"
@@ -216,13 +218,15 @@ class SQLiteStore:
         refuse_network_file_system(self.path)
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self.path.exists() and not self.lock.path.exists():  # leave no lock beside another's file
-            with closing(sqlite3.connect(self.path, _BUSY_SECONDS)) as connection:
+            with closing(sqlite3.connect(self.path, timeout=_BUSY_SECONDS)) as connection:
                 self._migrations_needed(connection)
         self._is_checked = True
 
     def _connect_writer(self) -> sqlite3.Connection:
         _create_privately(self.path)
-        connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None, cached_statements=256)
+        connection = sqlite3.connect(
+            self.path, timeout=_BUSY_SECONDS, isolation_level=None, cached_statements=256
+        )
         try:
             self._migrations_needed(connection)
             connection.executescript(
