@@ -1,3 +1,4 @@
+import asyncio
 import sqlite3
 from collections import Counter
 from contextlib import closing
@@ -198,3 +199,50 @@ async def test_every_table_with_rows_of_a_run_is_covered(start, db):
 def test_a_bad_policy_is_refused(policy):
     with pytest.raises(InvalidInput, match="max_"):
         Retention(**policy)
+
+
+@pytest.mark.parametrize("behind", ["paused", "backfill"])
+async def test_runs_stay_for_the_sensor_of_a_dag_that_is_behind(retain, db, behind):
+    daily = {"schedule": "@daily", "start_date": START}
+    with DAG("reader", **daily, catchup=behind == "paused", max_active_runs=1) as reader:
+        sensor = ExternalTaskSensor(task_id="upstream", external_dag_id="chatty", timeout=HOUR)
+        sensor >> SignalSensor(task_id="go", key="go", timeout=1000 * DAY)
+    engine = await retain(reader, chatty(**daily), max_runs=1)
+    await engine.pause(reader)
+    if behind == "backfill":
+        await engine.advance(DAY)
+        await engine.backfill(reader, START, START)
+    await engine.advance(START + 4 * DAY)
+    await engine.unpause(reader)
+    await engine.advance(2 * HOUR)
+    assert len(run_ids(db, "chatty")) == 4
+    await engine.signal("go")
+    await engine.advance(3 * HOUR)
+    assert select(db, "SELECT state FROM runs WHERE dag_id = 'reader'") == ["success"]
+    assert len(run_ids(db, "chatty")) == 1
+
+
+async def test_a_catch_up_does_not_repeat_what_was_backfilled(retain):
+    calls = Counter()
+    with DAG("daily", schedule="@daily", start_date=START - 8 * DAY, catchup=True, max_active_runs=2) as dag:
+
+        @task
+        async def load(ds):
+            calls[ds] += 1
+            await asyncio.sleep(3600 if ds < "2029-12-27" else 1)
+
+        load()
+    engine = await retain(dag, max_runs=1)
+    await engine.backfill(dag, START - 4 * DAY, START)
+    await engine.advance(5 * HOUR)
+    assert list(calls.values()) == [1] * 8
+
+
+async def test_finished_backfills_go_but_their_ids_are_not_reused(retain):
+    engine = await retain(chatty(schedule="@daily", start_date=START), max_age=DAY)
+    first, second = [await engine.backfill("chatty", START - days * DAY, START - DAY) for days in (1, 2)]
+    await engine.advance(2 * DAY)
+    with pytest.raises(NotFound):
+        await first.progress()
+    await engine.restart()
+    assert (await engine.backfill("chatty", START, START)).id == second.id + 1

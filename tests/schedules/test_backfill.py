@@ -141,3 +141,15 @@ async def test_a_bad_backfill_is_refused(virtual_engine, make, schedule, start, 
     engine = await virtual_engine(make(schedule), now=NOW)
     with pytest.raises(InvalidInput, match=message):
         await engine.backfill("d", start, NOW, **options)
+
+
+async def test_it_waits_while_an_edit_has_removed_the_schedule(virtual_engine, make, done):
+    engine = await virtual_engine(make(), now=NOW)
+    backfill = await engine.backfill("d", START, START + 2 * DAY, max_active_runs=1)
+    await engine.advance(5)
+    await engine.add_dags(make(schedule=None))
+    await engine.advance(300)
+    assert (await backfill.progress()).state == "running"
+    await engine.add_dags(make())
+    await engine.advance(30)
+    assert ((await backfill.progress()).state, done) == ("success", [1, 2, 3])

@@ -300,3 +300,13 @@ async def test_branches_on_the_date(virtual_engine, kind, options, chosen):
     engine = await virtual_engine(dag, now=START)
     report = await engine.run(dag, logical_date=START - 2 * DAY)
     assert [name for name in ("yes", "no") if states(report)[name] == "success"] == [chosen]
+
+
+async def test_a_clock_that_is_put_right_while_the_engine_is_down_loses_nothing(virtual_engine):
+    seen = []
+    engine = await virtual_engine(recorder(seen, "@hourly"), now=START + HOUR)
+    await engine.restart(down_for=400 * HOUR)
+    engine.clock.jump_to((START + 1.5 * HOUR).timestamp())  # the engine is asleep, and does not see it
+    await engine.crash()
+    await engine.advance(START + 3 * HOUR)
+    assert seen == steps(HOUR, [0, 400, 1, 2])

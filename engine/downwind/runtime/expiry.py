@@ -60,6 +60,7 @@ class Expiry:
         self._readers: dict[str, set[str]] = {}
         """For each DAG, those whose runs look at its history."""
         self._look_back: set[str] = set()
+        self._coming = self._find_coming()
         for dag in leader.machine.dags.values():
             oldest = next(iter(dag.runs.values()), None)
             for graph in {dag.graph, oldest and oldest.graph}:
@@ -77,14 +78,17 @@ class Expiry:
         # Keys rise with age, so the search can stop at the first run that is too young to be too old.
         young = await self._one(f"{_KEYS} AND created > ? ORDER BY run_key LIMIT 1", dag_id, too_old)
         end = min(before_key, max(too_many + 1, young or _NO_KEY))
-        needed, earliest_date, after = await self._needed(dag_id, before_key), await self._past(dag_id), 0
+        needed, after = await self._needed(dag_id, before_key), 0
+        dates = min(await self._past(dag_id), await self._sensed(dag_id)), self._coming.get(dag_id, inf)
         while True:
             [found] = await self._leader.browse(
                 Query(
                     f"{_KEYS} AND run_key > ? AND run_key < ? AND ended <> 0 AND ended <= ? "
                     "AND (run_key <= ? OR ended <= ?) AND (logical_date IS NULL OR logical_date < ?) "
+                    # or the schedule or the backfill that comes to its date would run it a second time
+                    "AND (run_type NOT IN ('scheduled', 'backfill') OR logical_date < ?) "
                     f"AND NOT {_HAS_UNFINISHED_PARENT} ORDER BY run_key LIMIT {STEP}",
-                    (dag_id, after, end, self._now - GRACE_SECONDS, too_many, too_old, earliest_date),
+                    (dag_id, after, end, self._now - GRACE_SECONDS, too_many, too_old, *dates),
                 )
             )
             is_awaited = self._leader.scheduling.gates.is_awaited
@@ -94,16 +98,16 @@ class Expiry:
             after = found[-1][0]
 
     async def facts(self) -> AsyncIterator[Query]:
-        """Statements that delete old signals and asset events, a step at a time."""
+        """Statements that delete old signals, asset events and backfills, a step at a time."""
         _, as_of = await self._oldest_unfinished(None)
-        for table, key, is_spent in (("signals", "name", "1 = 1"), ("asset_events", "event_key", _IS_SPENT)):
+        for table, key, time, is_spent in _FACTS:
             limit = self._age_limit(as_of)
             if self._policy.max_runs:
                 # Nothing ties them to one run, so there is room for one for each run that may be kept.
                 kept = max(self._policy.max_runs * len(self._leader.machine.dags), _FEWEST_FACTS)
-                newest = f"SELECT created FROM {table} WHERE created <= ? ORDER BY 1 DESC LIMIT 1 OFFSET ?"
+                newest = f"SELECT {time} FROM {table} WHERE {time} <= ? ORDER BY 1 DESC LIMIT 1 OFFSET ?"
                 limit = max(limit, await self._one(newest, min(as_of, self._now - GRACE_SECONDS), kept) or 0)
-            old = f"SELECT {key} FROM {table} WHERE created < ? AND {is_spent} LIMIT {STEP}"
+            old = f"SELECT {key} FROM {table} WHERE {time} < ? AND {is_spent} LIMIT {STEP}"
             while await self._one(old, limit) is not None:
                 yield Query(f"DELETE FROM {table} WHERE {key} IN ({old})", (limit,))
 
@@ -153,6 +157,37 @@ class Expiry:
         ]
         return float(next(date for date in (*found, first) if date is not None))
 
+    async def _sensed(self, dag_id: str) -> float:
+        """The earliest logical date that another DAG's schedule or backfill has yet to wait for."""
+        unfinished = (
+            "SELECT min(logical_date) FROM runs WHERE ended = 0 AND dag_id || '' = ? AND run_type <> 'manual'"
+        )
+        first = inf
+        for reader in self._readers.get(dag_id, set()) - {dag_id}:
+            first = min(first, self._coming.get(reader, inf))
+            if (date := await self._one(unfinished, reader)) is not None:
+                first = min(first, date)
+        if first == inf:
+            return inf
+        # One more, for a sensor with an `execution_delta`.
+        earlier = "SELECT max(logical_date) FROM runs WHERE dag_id = ? AND logical_date < ?"
+        date = await self._one(earlier, dag_id, first)
+        return first if date is None else float(date)
+
+    def _find_coming(self) -> dict[str, float]:
+        """By DAG, the earliest logical date that its schedule or a backfill has yet to make a run for."""
+        scheduling = self._leader.scheduling
+        coming = {
+            dag.dag_id: dag.next.start
+            for dag in scheduling.dags.values()
+            if dag.next and dag.schedule and (dag.schedule.spec.catchup or not dag.paused)
+        }
+        for backfill in scheduling.backfills.under_way.values():
+            progress = backfill.stored
+            date = progress.position[0] if progress.position else progress.first_date
+            coming[progress.request.dag_id] = min(date, coming.get(progress.request.dag_id, inf))
+        return coming
+
     async def _one(self, sql: str, *parameters: object) -> Any:
         [found] = await self._leader.browse(Query(sql, parameters))
         return found[0][0] if found else None
@@ -169,4 +204,11 @@ _IS_SPENT = (
     "AND consumed < event_key) "
     "AND NOT EXISTS (SELECT 1 FROM consumed_events WHERE asset = asset_events.asset "
     "AND through_event >= event_key AND after_event < event_key)"
+)
+_HAS_ENDED = "finished = 1 AND backfill_key < (SELECT max(backfill_key) FROM backfills)"
+"""The newest stays, so that its id is not given out again."""
+_FACTS = (
+    ("signals", "name", "created", "1 = 1"),
+    ("asset_events", "event_key", "created", _IS_SPENT),
+    ("backfills", "backfill_key", "updated", _HAS_ENDED),
 )

@@ -68,6 +68,7 @@ class Sweeper(Service):
             min(policy.max_seconds / _LOOKS_IN_AN_AGE, _LONGEST_PAUSE_SECONDS), _SHORTEST_PAUSE_SECONDS
         )
         next_round = -inf
+        await leader.folders.settle()  # a file that is still loading may have a sensor that needs old runs
         while True:
             now = clock.now()
             is_round, dag_ids = now >= next_round, list(self._grown)

@@ -10,7 +10,7 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from downwind.core import repair
-from downwind.core.errors import DagError, EngineStopped, NotFound
+from downwind.core.errors import DagError, EngineStopped, InvalidInput, NotFound
 from downwind.core.journal import Changes
 from downwind.core.records import Run, RunInfo
 from downwind.core.schedule import Interval
@@ -19,7 +19,7 @@ from downwind.loading.timetable import Schedule
 from downwind.runtime.scheduling.creation import BACKFILL, create_slot_run, slot_ids
 from downwind.runtime.scheduling.errands import RETRY_SECONDS, Errand
 from downwind.schedules.asking import Slot
-from downwind.store.protocol import Delete, Insert, Query, Table, Upsert
+from downwind.store.protocol import Delete, Insert, Query, Row, Table, Upsert
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Reprocess = Literal["none", "failed", "completed"]
 Action = Literal["create", "rerun", "keep"]
 
-_BACKFILLS = Table("backfills", ("backfill_key", "dag_id", "finished", "progress"), 1)
+_BACKFILLS = Table("backfills", ("backfill_key", "dag_id", "finished", "updated", "progress"), 1)
 _RUNS = Table("backfill_runs", ("run_key", "backfill_key"), 1)
 _RUN_KEYS = Table("backfill_runs", ("run_key",), 1)
 _PAGE = 200
@@ -113,11 +113,12 @@ class _Backfill(Errand):
                 if progress.running >= limit:
                     return None
                 schedule = Schedule(source.plan, source)
+                schedule.require_timetable()  # an edit may have removed it
                 slots = await self._next_slots(schedule, min(limit - progress.running, _PAGE))
                 if not slots:
                     return self._end_if_idle()
                 await self._start(schedule, slots)
-        except (DagError, NotFound) as error:
+        except (DagError, InvalidInput, NotFound) as error:
             leader.metrics.errors["schedule"] += 1
             leader.log.event(logging.ERROR, "backfill_held", dag_id=progress.request.dag_id, error=str(error))
             leader.scheduling.errands.ask_at(self, leader.clock.now() + RETRY_SECONDS)
@@ -276,7 +277,8 @@ class Backfills:
         self._committing = [(backfill, replace(backfill.progress)) for backfill in self._changed]
         self._changed.clear()
         if self._committing:
-            self._leader.write(Upsert(_BACKFILLS, [_row(progress) for _, progress in self._committing]))
+            now = self._leader.clock.now()
+            self._leader.write(Upsert(_BACKFILLS, [_row(progress, now) for _, progress in self._committing]))
 
     def committed(self) -> None:
         while self._committing:
@@ -289,5 +291,5 @@ class Backfills:
                         waiter.set_result(backfill.stored)
 
 
-def _row(progress: BackfillProgress) -> tuple[int, str, int, str]:
-    return progress.id, progress.request.dag_id, int(progress.has_ended), json.encode(progress).decode()
+def _row(progress: BackfillProgress, now: float) -> Row:
+    return progress.id, progress.request.dag_id, int(progress.has_ended), now, json.encode(progress).decode()

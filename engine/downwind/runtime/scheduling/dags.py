@@ -23,8 +23,11 @@ if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
 
 _POSITION = ("last_start", "last_end", "next_start", "next_end", "next_run_after")
+_SKIP = ("skipped_from_start", "skipped_from_end", "skipped_to")
 DAGS = Table(
-    "dags", ("dag_id", "version", "file", "active", "paused", "schedule_digest", *_POSITION, "is_new"), 1
+    "dags",
+    ("dag_id", "version", "file", "active", "paused", "schedule_digest", *_POSITION, "is_new", *_SKIP),
+    1,
 )
 
 _ON_TIME_SECONDS = 1.0
@@ -56,10 +59,13 @@ class DagRecord(Errand):
         record.last = None if row[6] is None else (row[6], row[7])
         record.next = None if row[8] is None else Slot(*row[8:11])
         record.is_new = bool(row[11])
+        if row[14] is not None:
+            record._before_skip = None if row[12] is None else (row[12], row[13]), row[14]
         return record
 
     def to_row(self) -> Row:
         coming = (*self.next.interval, self.next.run_after) if self.next else (None, None, None)
+        skipped_from, skipped_to = self._before_skip or (None, None)
         flags = int(self.active), int(self.paused)
         return (
             self.dag_id,
@@ -70,6 +76,8 @@ class DagRecord(Errand):
             *(self.last or (None, None)),
             *coming,
             int(self.is_new),
+            *(skipped_from or (None, None)),
+            skipped_to,
         )
 
     def adopt(self, source: DagSource, version: str) -> None:
@@ -83,11 +91,14 @@ class DagRecord(Errand):
         self.active, self.failure = True, ""
         self.schedule = Schedule(source.plan, source) if spec.timetable or spec.assets else None
 
-    def rewind(self, now: float) -> None:
-        """The clock was set back. What was skipped because it ran ahead is wanted after all."""
+    def undo_skip(self, now: float) -> None:
+        """If the clock has been set back, what was skipped because it ran ahead is wanted after all."""
         if self._before_skip and now < self._before_skip[1]:
             self.last, self.next, self._before_skip = self._before_skip[0], None, None
-        elif self.last is None:
+
+    def rewind(self, now: float) -> None:
+        self.undo_skip(now)
+        if self.last is None:
             self.next = None
 
     def has_room(self, *, is_behind: bool = False) -> bool:

@@ -42,6 +42,7 @@ class Scheduling(Service):
         [found] = await self.leader.read(Query(f"SELECT {rows.columns(DAGS)} FROM dags"))
         self.dags = {row[0]: DagRecord.from_row(self.leader, row) for row in found}
         for dag in self.dags.values():
+            dag.undo_skip(self.leader.clock.now())
             if dag.paused:
                 self.leader.machine.set_paused(dag.dag_id, True)
         if self.leader.options.passive:

@@ -12,7 +12,11 @@ CREATE TABLE dags (
     next_start REAL,
     next_end REAL,
     next_run_after REAL,
-    is_new INTEGER NOT NULL
+    is_new INTEGER NOT NULL,
+    -- The last leap over missed runs, which is undone if the clock turns out to have been ahead.
+    skipped_from_start REAL,
+    skipped_from_end REAL,
+    skipped_to REAL
 );
 
 CREATE TABLE assets (
@@ -63,6 +67,7 @@ CREATE TABLE backfills (
     backfill_key INTEGER PRIMARY KEY,
     dag_id TEXT NOT NULL,
     finished INTEGER NOT NULL,
+    updated REAL NOT NULL,
     progress TEXT NOT NULL
 );
 
