@@ -213,3 +213,34 @@ async def test_a_files_own_classes_are_read_back_after_the_folder_has_moved(db, 
     async with Engine(db, folder.rename(folder.with_name("release-2"))) as engine:
         order = await (await engine.get_run("b", "1")).result("answer")
         assert order == await answer(engine, "b")
+
+
+@pytest.mark.parametrize("line", ["import os; os._exit(3)", "from os import abort; abort()"])
+async def test_a_file_cannot_end_the_process(start, folder, line):
+    write(folder, {"bad.py": dag_file("bad", head=line), "good.py": dag_file("good")})
+    engine = await start(folder)
+    [error] = (await engine.import_errors()).values()
+    assert "bad.py:2: SystemExit" in error
+    assert await answer(engine, "good") == 1
+
+
+async def test_a_child_that_a_file_forks_can_still_exit(start, folder):
+    head = "import os; status = os.waitpid(os.fork() or os._exit(7), 0)[1] >> 8"
+    write(
+        folder,
+        {"forks.py": "import warnings; warnings.simplefilter('ignore')\n" + dag_file("d", "status", head)},
+    )
+    assert await answer(await start(folder), "d") == 7
+
+
+@pytest.mark.parametrize("fault", ["1 / 0", "import time\nwhile True: time.sleep(0.01)", None])
+async def test_a_file_that_has_gone_bad_does_not_stop_a_takeover(start, folder, fault):
+    write(folder, {"a.py": dag_file("a"), "b.py": dag_file("b")})
+    files = folder / "a.py", folder / "b.py"
+    first, second = await start(*files), await start(*files)
+    write(folder, {"b.py": dag_file("b", head=fault)}) if fault else files[1].unlink()
+    await first.__aexit__()
+    assert await answer(second, "a") == 1
+    write(folder, {"b.py": dag_file("b", "2")})
+    await second.reload()
+    assert await answer(second, "b") == 2

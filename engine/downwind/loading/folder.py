@@ -46,9 +46,8 @@ class Scanner:
 
     def __init__(self, folder: DagFolder, ordinal: int, airflow_version: AirflowVersion | None) -> None:
         path = Path(os.path.abspath(os.path.expanduser(folder.path)))
-        if not path.exists():
-            raise InvalidInput(f"There is no file or folder {path}.")
-        self.only_file = None if path.is_dir() else str(path)
+        is_file = not path.is_dir() if path.exists() else path.suffix == ".py"
+        self.only_file = str(path) if is_file else None
         self.root = path.parent if self.only_file else path
         self.reload = folder.reload
         self.import_path = (str(self.root), *_plugin_folders(self.root))

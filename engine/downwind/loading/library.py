@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from downwind.core.errors import InvalidInput
 from downwind.loading.collect import duplicate_dag
 from downwind.loading.folder import DagFolder, Scanner, Stamp, stamp_of
 from downwind.loading.modules import FolderModules
@@ -77,9 +78,11 @@ class Library:
     def is_loading(self) -> bool:
         return bool(self._loading)
 
-    async def add(self, folder: DagFolder) -> None:
+    async def add(self, folder: DagFolder, *, must_exist: bool = True) -> None:
         """Start loading a folder's files."""
         scanner = Scanner(folder, len(self._shelves), self._options.airflow_version)
+        if must_exist and not (path := Path(scanner.only_file or scanner.root)).exists():
+            raise InvalidInput(f"There is no file or folder {path}.")
         if any(
             (s.scanner.root, s.scanner.only_file) == (scanner.root, scanner.only_file) for s in self._shelves
         ):

@@ -14,6 +14,7 @@ from types import FrameType
 from downwind.authoring.dag import DAG
 from downwind.authoring.scope import declared_dags
 from downwind.loading.daemon import DaemonCall
+from downwind.loading.exits import exits_raising
 from downwind.loading.modules import FolderModules
 from downwind.loading.protocol import LoadedFile
 from downwind.loading.source import DagFile, DagSource
@@ -76,7 +77,9 @@ class NativeLoader:
 def _load(file: DagFile, code: bytes, modules: FolderModules) -> LoadedFile:
     modules.activate()
     try:
-        return LoadedFile([DagSource.of(dag, file, code) for dag in import_dag_file(file, code)])
+        with exits_raising():
+            dags = import_dag_file(file, code)
+        return LoadedFile([DagSource.of(dag, file, code) for dag in dags])
     except BaseException as error:
         # A helper that fails to import is in no list of modules, but mending it must bring a reload.
         blamed = {path for path, _ in _places(traceback.walk_tb(error.__traceback__), file)}

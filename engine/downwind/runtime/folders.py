@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _PATIENCE_SECONDS = 3.0
 """A folder is put to use without its slow files once none has finished for this long."""
+_TAKEOVER_PATIENCE_SECONDS = 0.6
 _POLL_SECONDS = 1.0
 _POLL_CPU_SHARE = 0.004
 _SLICE = 100
@@ -45,8 +46,11 @@ class Folders(Service):
         self._from_files: set[str] = set()
         self._has_refusals = False
 
-    async def add(self, inputs: Sequence[DagSource | DagFolder]) -> None:
-        """A DAG or a single file that is faulty raises. A folder only reports its faulty files."""
+    async def add(self, inputs: Sequence[DagSource | DagFolder], *, is_takeover: bool = False) -> None:
+        """A DAG or a single file that is faulty raises. A folder only reports its faulty files.
+
+        No file may stop or hold up a takeover, since every other DAG is waiting for it.
+        """
         folders = [given for given in inputs if isinstance(given, DagFolder)]
         for source in inputs:
             if isinstance(source, DagSource):
@@ -56,8 +60,12 @@ class Folders(Service):
         if not folders:
             return
         for folder in folders:
-            await self._library.add(folder)
+            await self._library.add(folder, must_exist=not is_takeover)
         self._added.set()
+        if is_takeover:
+            await self._library.settle(_TAKEOVER_PATIENCE_SECONDS)
+            await self._apply()
+            return
         named = {os.path.abspath(os.path.expanduser(f.path)) for f in folders if not os.path.isdir(f.path)}
         await self._library.settle(None if named else _PATIENCE_SECONDS)
         await self._apply(quiet=named)

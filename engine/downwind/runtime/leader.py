@@ -112,19 +112,21 @@ class Leader:
         self._recovery_turn = asyncio.Lock()
         self._has_recovered = False
 
-    async def run(self, code: Sequence[DagSource | DagFolder], on_serving: Callable[[], None]) -> None:
+    async def run(
+        self, code: Sequence[DagSource | DagFolder], on_serving: Callable[[], None], *, is_takeover: bool
+    ) -> None:
         """Lead a store whose lead has been won, until asked to stop. Everything is then released."""
         async with AsyncExitStack() as cleanup:
             await self._open(cleanup)
             with self._recovering:
-                await self.add(code)
+                await self.add(code, is_takeover=is_takeover)
                 if not self.options.passive:
                     await self._recover()
             if not self._stop_asked.is_set():
                 await self._serve(on_serving)
 
-    async def add(self, code: Sequence[DagSource | DagFolder]) -> None:
-        await self.folders.add(code)
+    async def add(self, code: Sequence[DagSource | DagFolder], *, is_takeover: bool = False) -> None:
+        await self.folders.add(code, is_takeover=is_takeover)
         self.succession.folders.update(place_of(folder) for folder in code if isinstance(folder, DagFolder))
 
     def ask_to_stop(self) -> None:

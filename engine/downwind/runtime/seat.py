@@ -186,7 +186,7 @@ class Seat:
             self._set_ready()
 
         try:
-            await leader.run(self._repertoire.code, serving)
+            await leader.run(self._repertoire.code, serving, is_takeover=self._ready.done())
         except DownwindError as error:
             if not isinstance(error, LeadLost):
                 self._repertoire.can_lead = False  # or a leader would hand over to it again and again
