@@ -142,6 +142,10 @@ class Context(MutableMapping[str, Any]):
             raise KeyError(name)
         return self._values[name]
 
+    def __contains__(self, name: object) -> bool:
+        # Most names that are asked about are ordinary parameters, and a KeyError for each would be slow.
+        return (name in self.FIELDS or name in self._values) and super().__contains__(name)
+
     def __setitem__(self, name: str, value: Any) -> None:
         self._values[name] = value
 

@@ -1,7 +1,6 @@
 """Runs one job against a DAG's code. Every executor ends up here."""
 
 import asyncio
-import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -26,6 +25,7 @@ from downwind.authoring.python import is_async_callable
 from downwind.authoring.rendered import rendered_fields
 from downwind.authoring.retry_policy import RetryAction
 from downwind.authoring.scope import running
+from downwind.authoring.tracebacks import describe
 from downwind.core.errors import InvalidInput, TaskError
 from downwind.core.jobs import RENDER, Channel, Job
 from downwind.core.names import MAX_LENGTH
@@ -107,15 +107,7 @@ async def run_job(
 
 
 def failure_of(error: BaseException) -> Failed:
-    summary = (
-        "".join(traceback.format_exception_only(error)).strip().removeprefix(f"{type(error).__module__}.")
-    )
-    own_frames = error.__traceback__
-    while (
-        own_frames and own_frames.tb_next and own_frames.tb_frame.f_globals.get("__package__") == __package__
-    ):
-        own_frames = own_frames.tb_next
-    trace = "".join(traceback.format_exception(type(error), error, own_frames))
+    summary, trace = describe(error)
     return Failed(
         codec.storable_text(summary[:_MAX_ERROR_CHARS]),
         codec.storable_text(trace[-_MAX_TRACEBACK_CHARS:]),

@@ -53,7 +53,7 @@ class Patience(Struct, frozen=True):
     """Its execution timeout bounds each check rather than the whole try, as in Airflow's reschedule mode."""
 
 
-class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
+class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     task_id: str
     downstream: tuple[str, ...] = ()
     trigger_rule: TriggerRule = TriggerRule.ALL_SUCCESS

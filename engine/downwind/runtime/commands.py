@@ -1,7 +1,8 @@
 """The commands and questions about one run."""
 
+from collections.abc import Coroutine
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from downwind.authoring.params import check_conf
 from downwind.core import repair
@@ -69,7 +70,7 @@ class Trigger(Command[RunInfo]):
         interval = self.interval or (None if date is None else (date, date))
         if date is not None and plan.schedule.timetable and not self.interval:
             interval = await Schedule(plan, leader.catalog.sources.get(self.dag_id)).manual_interval(date)
-        run_after = next(time for time in (self.run_after, date, now) if time is not None)
+        run_after = self.run_after if self.run_after is not None else now if date is None else date
         info = RunInfo(
             next(leader.runs.keys),
             plan.dag_id,
@@ -141,8 +142,9 @@ class WaitForRun(Question[Snapshot]):
     dag_id: str
     run_id: str
 
-    async def apply(self, leader: "Leader") -> Snapshot:
-        return await leader.runs.wait(self.dag_id, self.run_id)
+    def apply(self, leader: "Leader") -> Coroutine[Any, Any, Snapshot]:
+        # Not `async`: with many runs waited for, each frame that a wait keeps lengthens GC pauses.
+        return leader.runs.wait(self.dag_id, self.run_id)
 
 
 class Result(Question[str | list[str] | None]):

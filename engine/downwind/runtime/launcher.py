@@ -92,12 +92,13 @@ class Launcher(Service):
         for instance in changes.stopped:
             if attempt := self.attempts.get(instance):
                 _stop(attempt)
-        create_task, attempts = self.loop.create_task, self.attempts
+        loop, attempts = self.loop, self.attempts
         is_timed = changes.started and leader.pacer.before_launch(len(changes.started))
         for instance in changes.started:
             attempts[instance] = attempt = Attempt(leader, instance.run, instance)
             context = leader.tracing.context_of(instance) if leader.tracing else Context()
-            attempt.task = create_task(self._run_body(instance, attempt), context=context)
+            # Not `create_task`: a host's eager task factory would run the body in the middle of this batch.
+            attempt.task = asyncio.Task(self._run_body(instance, attempt), loop=loop, context=context)
         if is_timed:
             leader.pacer.after_launch(len(changes.started))
         for callback in changes.callbacks:
@@ -213,7 +214,9 @@ class Launcher(Service):
             self._without_code.setdefault(dag_id, []).append(callback)
         elif not self._hurried:
             self.attempts[callback] = attempt = Attempt(self.leader, callback.run, None)
-            attempt.task = self.loop.create_task(self._run_callback(callback, attempt), context=Context())
+            attempt.task = asyncio.Task(
+                self._run_callback(callback, attempt), loop=self.loop, context=Context()
+            )
 
     async def _run_callback(self, callback: Callback, attempt: Attempt) -> None:
         leader, run = self.leader, callback.run

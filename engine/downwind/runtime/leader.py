@@ -1,9 +1,9 @@
 """The Leader runs a store: it owns the core, the commit loop and the services around them."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
 
@@ -144,11 +144,13 @@ class Leader:
         """Whether the loop is cancelling all of its tasks, as `asyncio.run` does on its way out."""
         return bool(self._main and self._main.cancelling())
 
-    async def execute(self, command: Command[R]) -> R:
+    def execute(self, command: Command[R]) -> Coroutine[Any, Any, R]:
         """If this raises EngineStopped, the command took no effect."""
+        return self._apply_and_commit(command) if command.changes_state else self.apply(command)
+
+    async def _apply_and_commit(self, command: Command[R]) -> R:
         reply = await self.apply(command)
-        if command.changes_state:
-            await self.writer.next_commit()
+        await self.writer.next_commit()
         return reply
 
     async def apply(self, command: Command[R]) -> R:

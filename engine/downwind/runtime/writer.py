@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from downwind.core.errors import EngineStopped, LeadLost, StoreError
 from downwind.runtime.clock import Alarm
-from downwind.runtime.service import Batch
+from downwind.runtime.service import Batch, Service
 from downwind.store import rows
 from downwind.store.protocol import Write
 
@@ -66,6 +66,9 @@ class Writer:
         self.nudge()
 
     async def run(self) -> None:
+        services = self._leader.services
+        self._before_commit = [s.gathered for s in services if type(s).gathered is not Service.gathered]
+        self._after_commit = [s.committed for s in services if type(s).committed is not Service.committed]
         try:
             while True:
                 last = self._stopping
@@ -86,8 +89,8 @@ class Writer:
         changes = leader.machine.step(leader.clock.now())
         run_states = [run.state._value_ for run in changes.new_runs + changes.runs]
         batch = Batch(changes, rows.instance_rows(changes.instances), run_states)
-        for service in leader.services:
-            service.gathered(batch)
+        for gathered in self._before_commit:
+            gathered(batch)
         writes = rows.writes_for(changes, batch.instance_rows) + self.writes
         acknowledgements = self._acknowledgements
         self.writes, self._acknowledgements = [], []
@@ -95,8 +98,8 @@ class Writer:
             if writes:
                 await self._commit(writes, acknowledgements)
             self.committed_batch = changes.number
-            for service in leader.services:
-                service.committed(batch)
+            for committed in self._after_commit:
+                committed(batch)
         except BaseException as error:
             why = error if isinstance(error, LeadLost) else "The engine stopped in the middle of a commit."
             _refuse(acknowledgements, LeadLost(f"{why} This command may have taken effect."))

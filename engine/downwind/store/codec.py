@@ -31,6 +31,7 @@ _TAG = "$dw"
 _MARK = f'"{_TAG}"'
 _COLLECTIONS: dict[type, str] = {tuple: "tuple", set: "set", frozenset: "frozenset"}
 _MAPPINGS: dict[type, str] = {dict: "dict", OrderedDict: "OrderedDict", Counter: "Counter"}
+_MAPPABLE = frozenset({list, tuple, *_MAPPINGS})
 _dump = msgspec.json.Encoder().encode
 _load = msgspec.json.Decoder().decode
 _encoded_classes: WeakValueDictionary[str, type] = WeakValueDictionary()
@@ -101,7 +102,7 @@ def split(text: str) -> list[str]:
 
 def mappable_size(value: Any) -> int | None:
     """How many items `split` would give, if it takes this value."""
-    return len(value) if type(value) in (list, tuple, *_MAPPINGS) else None
+    return len(value) if type(value) in _MAPPABLE else None
 
 
 def storable_text(text: str) -> str:

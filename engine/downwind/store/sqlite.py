@@ -7,9 +7,9 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache, partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import aiosqlite
 
@@ -282,19 +282,29 @@ _FIXES = {
 
 
 def apply_writes(writes: Iterable[Write], connection: sqlite3.Connection) -> None:
-    connection.execute("BEGIN IMMEDIATE")
+    statements = _statements(writes)
+    first = list(islice(statements, 2))
+    if len(first) > 1:  # a lone statement, as for each hop of a chain, is a transaction already
+        connection.execute("BEGIN IMMEDIATE")
     with connection:
-        for write in writes:
-            if isinstance(write, Query):
-                connection.execute(write.sql, write.parameters)
-                continue
-            rows, start = write.rows, 0
-            while left := len(rows) - start:
-                # Few sizes of statement, so that each is compiled once.
-                count = left if left <= 4 else min(1 << left.bit_length() - 1, _MAX_ROWS_PER_STATEMENT)
-                values = list(chain.from_iterable(rows[start : start + count]))
-                connection.execute(_statement(type(write), write.table, count), values)
-                start += count
+        for sql, parameters in chain(first, statements):
+            connection.execute(sql, parameters)
+
+
+def _statements(writes: Iterable[Write]) -> Iterator[tuple[str, Sequence[Any]]]:
+    for write in writes:
+        if isinstance(write, Query):
+            yield write.sql, write.parameters
+            continue
+        rows, start = write.rows, 0
+        while left := len(rows) - start:
+            # Few sizes of statement, so that each is compiled once.
+            count = left if left <= 4 else min(1 << left.bit_length() - 1, _MAX_ROWS_PER_STATEMENT)
+            yield (
+                _statement(type(write), write.table, count),
+                list(chain.from_iterable(rows[start : start + count])),
+            )
+            start += count
 
 
 @lru_cache(maxsize=512)

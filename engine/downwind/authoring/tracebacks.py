@@ -1,0 +1,35 @@
+"""Describes an exception for the record of a try."""
+
+from functools import lru_cache
+from traceback import FrameSummary, StackSummary, TracebackException
+from typing import Any
+
+
+def describe(error: BaseException) -> tuple[str, str]:
+    """Its last line, and its traceback from where the task's own code begins."""
+    frames = error.__traceback__
+    while frames and frames.tb_next and frames.tb_frame.f_globals.get("__package__") == __package__:
+        frames = frames.tb_next
+    described = TracebackException(type(error), error, frames, compact=True)
+    link: TracebackException | None = described
+    while link:
+        link.stack = _RememberedStack(link.stack)
+        link = link.__cause__ or link.__context__
+    summary = "".join(described.format_exception_only()).strip().removeprefix(f"{type(error).__module__}.")
+    return summary, "".join(described.format())
+
+
+class _RememberedStack(StackSummary):
+    """Python parses each line again to underline it, and in a storm of retries they are the same lines."""
+
+    def format_frame_summary(self, frame_summary: FrameSummary, **options: Any) -> str:
+        frame = frame_summary
+        texts = _texts_of(frame.filename, frame.lineno, frame.colno, frame.end_colno, frame.name, frame.line)
+        if not texts:
+            texts.append(super().format_frame_summary(frame, **options))
+        return texts[0]
+
+
+@lru_cache(maxsize=1024)
+def _texts_of(*_place: object) -> list[str]:
+    return []
