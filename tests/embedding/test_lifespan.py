@@ -1,7 +1,10 @@
 import asyncio
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import anyio
 import psutil
@@ -171,6 +174,46 @@ def test_a_script_needs_no_event_loop(db):
     assert set(threading.enumerate()) <= threads
     with pytest.raises(EngineStopped):
         run.report()
+
+
+def test_a_script_can_wait_for_a_backfill(db):
+    with DAG("daily", schedule="@daily") as dag:
+        task(task_id="answer")(lambda: 42)()
+    day = datetime(2020, 1, 1, tzinfo=UTC)
+    with BlockingEngine(db, dag) as engine:
+        assert engine.backfill(dag, day, day).wait().state == "success"
+
+
+LEFT_OPEN = """
+import asyncio, os, sys, threading
+from downwind import DAG, BlockingEngine, EngineStopped, task
+
+started = threading.Event()
+with DAG("d") as dag:
+    @task
+    async def slow():
+        started.set()
+        await asyncio.sleep(0.2)
+        os.write(1, b"drained ")
+    slow()
+
+engine = BlockingEngine(sys.argv[1], dag).__enter__()
+if not os.fork():
+    try:
+        engine.stats()
+    except EngineStopped as error:
+        os.write(1, b"refused " if "fork" in str(error) else b"")
+    sys.exit()
+os.wait()
+engine.trigger(dag)
+started.wait()
+"""
+
+
+@pytest.mark.sqlite
+def test_an_engine_that_is_left_open_drains_at_exit_and_refuses_a_fork(db):
+    done = subprocess.run([sys.executable, "-c", LEFT_OPEN, db], capture_output=True, check=True, timeout=60)
+    assert done.stdout == b"refused drained "
 
 
 def test_an_error_in_a_script_is_raised_as_it_is(db):

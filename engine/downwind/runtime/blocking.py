@@ -1,6 +1,7 @@
 """The engine's API for code that has no event loop: scripts, threads and WSGI views."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import wraps
@@ -9,13 +10,14 @@ from typing import Any, Self
 
 from downwind.core.errors import EngineStopped, InvalidInput
 from downwind.runtime.client import RunHandle
+from downwind.runtime.scheduling.calls import BackfillHandle
 
 
 class Blocking:
-    """The methods of an engine, a run or a stream, without `await`, for any thread but the loop's."""
+    """The methods of an engine, a handle or a stream, without `await`, for any thread but the loop's."""
 
     def __init__(self, target: Any, loop: asyncio.AbstractEventLoop | None) -> None:
-        self._target, self._loop = target, loop
+        self._target, self._loop, self._pid = target, loop, os.getpid()
 
     def __repr__(self) -> str:
         return f"<Blocking {self._target!r}>"
@@ -37,11 +39,15 @@ class Blocking:
     def _wrap(self, value: Any) -> Any:
         if hasattr(type(value), "__anext__"):
             return _BlockingStream(value, self._loop)
-        return Blocking(value, self._loop) if isinstance(value, RunHandle) else value
+        return Blocking(value, self._loop) if isinstance(value, RunHandle | BackfillHandle) else value
 
     def _run(self, function: Callable[[], Awaitable[Any] | Any]) -> Any:
         if self._loop is None or not self._loop.is_running():
             raise EngineStopped("The engine is not running. Use it inside its `with` block.")
+        if self._pid != os.getpid():
+            raise EngineStopped(
+                "The engine was started before this process was forked. Start it after the fork."
+            )
         if asyncio._get_running_loop() is self._loop:
             raise InvalidInput("This call would block the engine's own loop. Await the method instead.")
 
