@@ -104,6 +104,10 @@ class Context3(Context):
         **dict.fromkeys(("partition_key", "partition_date"), lambda _: None),
     }
 
+    def get(self, key: str, default: Any = None) -> Any:
+        """Providers ask this way whether there is a state store, and do without if there is none."""
+        return default if key == "task_state_store" else super().get(key, default)
+
     def skip(self, task_ids: Iterable[str]) -> None:
         super().skip(task_ids)
         if self.skips and self.job.map_index < 0:  # there, skipping ends the task before it can return

@@ -89,7 +89,8 @@ async def test_cancelling_a_run_stops_its_container(providers, containers, opera
     command = providers.command("run", file, "--db", "state.db")
     with subprocess.Popen(command, env=providers.environment, cwd=providers.folder) as engine:
         try:
-            await until(lambda: any(container.process for container in list(containers.values())))
+            await until(lambda: engine.poll() or any(each.process for each in list(containers.values())))
+            assert engine.poll() is None
             if "deferrable" in operator:
                 await until(lambda: "slow" in providers.downwind("waits", "--db", "state.db").stdout)
             [run] = json.loads(providers.downwind("runs", "list", "--db", "state.db", "--json").stdout)

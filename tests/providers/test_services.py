@@ -126,7 +126,7 @@ def test_http_operators_and_sensors_blocking_and_deferred(providers, web, versio
 
 def test_s3(providers, s3):
     results = providers.run("s3", 3)
-    assert (results["list"], results["read"]) == (["copy.py"], "from airflow import DAG")
+    assert (results["list"], results["read"]) == (["copy.py"], (providers.folder / "s3.py").read_text())
 
 
 def test_mail_and_slack_as_operators_and_as_notifiers(providers, web, mailbox, version):

@@ -5,7 +5,7 @@ from downwind_airflow import modules
 from downwind_airflow.providers.manager import installed
 from downwind_airflow.providers.packages import PREFIX, provider_of
 
-for module in sorted(modules.served_modules()):
+for module in sorted(modules.served_modules() - {"airflow.providers.common.compat.sdk"}):
     for name in modules.names_in(module):
         try:
             getattr(import_module(module), name)

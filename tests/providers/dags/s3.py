@@ -15,7 +15,7 @@ with DAG("s3"):
 
     @task
     def read(bucket):
-        return S3Hook().read_key("copy.py", bucket).splitlines()[0]
+        return S3Hook().read_key("copy.py", bucket)
 
     bucket = "{{ var.value.bucket }}"
     (
