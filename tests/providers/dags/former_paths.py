@@ -13,4 +13,4 @@ for module in sorted(modules.served_modules() - {"airflow.providers.common.compa
             assert modules.is_providers(missing.name), missing
             assert PREFIX + provider_of(missing.name) not in installed(), missing
 
-DAG("former_paths")
+dag = DAG("former_paths")
