@@ -244,3 +244,13 @@ async def test_a_file_that_has_gone_bad_does_not_stop_a_takeover(start, folder, 
     write(folder, {"b.py": dag_file("b", "2")})
     await second.reload()
     assert await answer(second, "b") == 2
+
+
+async def test_a_file_that_was_refused_can_be_added_once_it_is_mended(start, folder):
+    engine = await start()
+    write(folder, {"a.py": dag_file("a", head="1 / 0")})
+    with pytest.raises(DagError, match="ZeroDivisionError"):
+        await engine.add_dags(folder / "a.py")
+    write(folder, {"a.py": dag_file("a")})
+    await engine.add_dags(folder / "a.py")
+    assert await answer(engine, "a") == 1

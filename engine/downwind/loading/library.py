@@ -83,10 +83,10 @@ class Library:
         scanner = Scanner(folder, len(self._shelves), self._options.airflow_version)
         if must_exist and not (path := Path(scanner.only_file or scanner.root)).exists():
             raise InvalidInput(f"There is no file or folder {path}.")
-        if any(
-            (s.scanner.root, s.scanner.only_file) == (scanner.root, scanner.only_file) for s in self._shelves
-        ):
-            return
+        for shelf in self._shelves:
+            if (shelf.scanner.root, shelf.scanner.only_file) == (scanner.root, scanner.only_file):
+                await self._refresh(shelf)
+                return
         self._shelves.append(_Shelf(scanner, FolderModules(scanner.import_path)))
         await self._refresh(self._shelves[-1])
 
