@@ -27,6 +27,9 @@ from downwind_dask.line import (
 )
 from downwind_dask.placement import Placement, placement_of
 
+_BACKLOG = 128
+_GATHER_SECONDS = 0.03
+"""How long new tries wait for others to be submitted with, while the cluster has a backlog anyway."""
 _decode_request = msgpack.Decoder(Request).decode
 _decode_done = msgpack.Decoder(Done).decode
 
@@ -48,6 +51,7 @@ class Session:
         self.line = line
         self._client = client
         self._name = name
+        self._threads = 0
         self._numbers = count()
         self._tries: dict[str, _Try] = {}
         self._settings: Desk | None = None
@@ -101,6 +105,7 @@ class Session:
         try:
             async for message in self.line:
                 if type(message) is Pulse:
+                    self._threads = message.threads
                     with suppress(asyncio.InvalidStateError):
                         self._pulse.set_result(message.threads)
                 elif type(message) is Asked:
@@ -145,11 +150,12 @@ class Session:
 
     def _submit(self, placement: Placement, key: str, parcel: bytes) -> None:
         if not self._unsubmitted:
-            asyncio.get_running_loop().call_soon(self._submit_all)
+            has_backlog = len(self._tries) > self._threads + _BACKLOG
+            asyncio.get_running_loop().call_later(_GATHER_SECONDS if has_backlog else 0, self._submit_all)
         self._unsubmitted.setdefault(placement, {})[key] = parcel
 
     def _submit_all(self) -> None:
-        """Those that one commit has started go together, which costs Dask's scheduler far less."""
+        """Together, which costs Dask's client and scheduler far less."""
         batches, self._unsubmitted = self._unsubmitted, {}
         for placement, parcels in batches.items():
             keys = [key for key in parcels if key in self._tries and not self._tries[key].news.done()]
