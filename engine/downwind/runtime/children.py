@@ -10,6 +10,7 @@ from typing import Any
 
 import anyio
 from anyio.abc import Process as ChildProcess
+from anyio.lowlevel import RunVar
 
 from downwind.authoring.scope import running
 from downwind.runtime.attempt import Attempt
@@ -18,6 +19,7 @@ from downwind.runtime.marks import Mark
 __all__ = ["ChildProcess", "child_process"]
 
 _GRACE_SECONDS = 1.0
+_spawning: RunVar[anyio.Lock] = RunVar("downwind_spawning")
 
 # The command's group gets one more member, which waits on a pipe that only the engine can write to.
 # However the engine dies, the system closes the pipe, and that member kills the group. The double
@@ -64,16 +66,10 @@ async def child_process(
     tethers.add(own_end)
     try:
         try:
-            process = await anyio.open_process(
-                ["/bin/sh", "-c", _TETHER, "downwind", *command],
-                **{
-                    "stdin": child_end,
-                    "stderr": subprocess.STDOUT,
-                    "env": env,
-                    "start_new_session": True,
-                    **options,
-                },
-            )
+            defaults = {"stdin": child_end, "stderr": subprocess.STDOUT, "start_new_session": True}
+            async with _spawning_turn():
+                tethered = ["/bin/sh", "-c", _TETHER, "downwind", *command]
+                process = await anyio.open_process(tethered, env=env, **(defaults | options))
         finally:
             mark.let_go() if mark else os.close(child_end)
         try:
@@ -85,6 +81,13 @@ async def child_process(
         os.close(own_end)
         if mark:
             mark.release()
+
+
+def _spawning_turn() -> anyio.Lock:
+    """Starting a process blocks the loop for a millisecond, so a hundred must not start in one turn of it."""
+    if (turn := _spawning.get(None)) is None:
+        _spawning.set(turn := anyio.Lock())
+    return turn
 
 
 async def _end_group(process: ChildProcess) -> None:
