@@ -6,6 +6,7 @@ from downwind.authoring.dates import to_seconds, to_timestamp
 from downwind.authoring.decorators import TaskDecorator, TaskNamespace
 from downwind.authoring.exceptions import Suspend
 from downwind.authoring.execution import failure_of, run_job, run_job_blocking
+from downwind.authoring.groups import group_for
 from downwind.authoring.lazy import Lazy
 from downwind.authoring.mapped import MappedOperator, OperatorPartial
 from downwind.authoring.options import as_list
@@ -41,6 +42,7 @@ from downwind.runtime.signals import SIGNAL, GetSignal, check_key
 from downwind.runtime.waits import AskWatcher
 from downwind.runtime.watcher import Waiter, Watcher, WatchHost
 from downwind.schedules.asking import Slot, TimetableQuestion, answer_timetable
+from downwind.schedules.cron import CronNeverFires
 from downwind.store import codec
 from downwind.store.filelock import FileLock
 from downwind.store.logs import SCHEMA as LOG_SCHEMA
@@ -74,6 +76,7 @@ __all__ = [
     "CheckExternal",
     "ChildProcess",
     "CountResponses",
+    "CronNeverFires",
     "DagFile",
     "DagSource",
     "Database",
@@ -141,6 +144,7 @@ __all__ = [
     "describe_import_error",
     "encode_conf",
     "failure_of",
+    "group_for",
     "import_dag_file",
     "is_async_callable",
     "is_on_loop",

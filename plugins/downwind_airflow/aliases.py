@@ -1,6 +1,6 @@
 """Where each of Airflow's names comes from, under its paths in Airflow 1.10, 2 and 3."""
 
-from downwind_airflow.modules import alias
+from downwind_airflow.modules import alias, passes_on
 
 
 def standard(kind: str, names: str, source: str, new: str, *old: str) -> None:
@@ -190,6 +190,28 @@ alias("typing", "ScheduleArg=Any ScheduleInterval=Any", "models.dag sdk.definiti
 alias("tempfile", "TemporaryDirectory", "utils.file")
 alias("functools", "cache cached_property", "compat.functools")
 alias("typing", "Literal ParamSpec Protocol Self TypedDict TypeGuard runtime_checkable", "typing_compat")
+alias(".served.subprocesses", "SubprocessHook SubprocessResult", "hooks.subprocess")
+alias(".served.subprocesses", "SubprocessHook SubprocessResult", "providers.standard.hooks.subprocess")
+alias(".served.declarations", "DagContext", "models.dag sdk.definitions._internal.contextmanager")
+alias(".served.declarations", "TaskGroupContext", "utils.task_group sdk.definitions._internal.contextmanager")
+alias(".served.declarations", "File Table", "lineage.entities")
+alias(".served.declarations", "AUTO", "lineage")
+for _name in ("Local", "Sequential", "Celery"):
+    alias(".served.declarations", f"{_name}Executor", f"executors executors.{_name.lower()}_executor")
+
+passes_on("models.dag", "BaseOperator Context DagRun DagRunState DagRunType Dataset State TaskInstance")
+passes_on("models.baseoperator", "Context TaskInstance TriggerRule XCOM_RETURN_KEY")
+passes_on("models.taskinstance", "DagRunState State TaskInstanceState XCOM_RETURN_KEY XCom")
+passes_on("models.dagrun", "DagRunState DagRunType State TaskInstanceState")
+passes_on("models.operator", "BaseOperator MappedOperator")
+passes_on("decorators.task_group", "TaskGroup")
+passes_on("operators.bash", "BaseOperator")
+passes_on("operators.empty", "BaseOperator")
+passes_on("operators.python", "BaseOperator SkipMixin Variable")
+passes_on("operators.trigger_dagrun", "DagRun DagRunState DagRunType")
+passes_on("sensors.base", "BaseOperator SkipMixin apply_defaults")
+passes_on("timetables.interval", "DagRunInfo DataInterval Timetable")
+passes_on("timetables.trigger", "DagRunInfo DataInterval Timetable")
 
 # Airflow 3 always brings this provider, so files use it without thinking of it as one.
 alias("airflow.sdk", "*", "providers.common.compat.sdk")
@@ -211,6 +233,7 @@ _TABLES = {
 }
 for _module, _names in _TABLES.items():
     alias(".served.orm", _names, f"models models.{_module}")
+alias(".served.orm", "merge_conn", "utils.db")
 alias(".served.orm", "Job BaseJob", "jobs jobs.job jobs.base_job")
 alias(".served.orm", "Session engine", "settings")
 alias(".served.orm", "provide_session create_session NEW_SESSION", "utils.session utils.db")

@@ -165,7 +165,7 @@ class Configuration:
         home = airflow_home(active.file)
         folders = {"dags_folder": dags_folder(active.file), "plugins_folder": home / "plugins"}
         return _DEFAULTS | {
-            "core": _DEFAULTS["core"] | folders,
+            "core": _DEFAULTS["core"] | folders | {"base_log_folder": home / "logs"},
             "logging": _DEFAULTS["logging"] | {"base_log_folder": home / "logs"},
             "scheduler": dict.fromkeys(_TRUE_BEFORE_3, active.reading.version < 3)
             | {"child_process_log_directory": home / "logs" / "scheduler"},

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from graphlib import TopologicalSorter
+from os.path import relpath
 from typing import Any, NoReturn
 
 import pendulum
 
 import downwind
 from downwind import DagError, DataInterval, RunState, TimeRestriction
-from downwind.plugin import NOTSET, Params, Runs, as_list, settle
+from downwind.plugin import NOTSET, CronNeverFires, Params, Runs, as_list, settle
 from downwind_airflow import active
 from downwind_airflow.arguments import DAG_CHECKS, OLD_DATE_SWITCHES
 from downwind_airflow.config import conf, default_zone
 from downwind_airflow.context import Context2, Context3
+from downwind_airflow.home import dags_folder
 from downwind_airflow.operators import SkipMixin
 from downwind_airflow.runs import DagRun
 from downwind_airflow.served.helpers import LoggingMixin
@@ -76,6 +79,18 @@ class DAG(downwind.DAG, LoggingMixin):
         self.timezone = pendulum.timezone(
             getattr(self.timezone, "key", None) or int(offset.total_seconds()) or "UTC"
         )
+        self.start_date, self.end_date = self._in_utc(self.start_date), self._in_utc(self.end_date)
+
+    def _in_utc(self, moment: datetime | None) -> Any:
+        """Files compare these dates with a run's, and call pendulum's methods on them."""
+        return moment and pendulum.from_timestamp(self._timestamp(moment))
+
+    def _timetable_for(self, schedule: Any, zone: str) -> downwind.Timetable:
+        try:
+            return super()._timetable_for(schedule, zone)
+        except CronNeverFires as error:  # files write 31 February for a DAG that is only triggered
+            active.note(f"DAG {self.dag_id!r} is not scheduled. {error}")
+            return downwind.NullTimetable()
 
     def check_order(self, owner: str, start: datetime | None, end: datetime | None) -> None:
         try:
@@ -101,6 +116,8 @@ class DAG(downwind.DAG, LoggingMixin):
         self.params = Params(self.params or {})
         for task in self.tasks:
             _prepare_task(task)
+            if isinstance(task.start_date, datetime | None):  # an operator may use the name for a template
+                task.start_date = self._in_utc(task.start_date) or self.start_date
 
     def _what_the_version_decides(self) -> str:
         given = vars(self)
@@ -188,6 +205,26 @@ class DAG(downwind.DAG, LoggingMixin):
     @property
     def task_group_dict(self) -> dict[str, downwind.TaskGroup]:
         return self.groups
+
+    @property
+    def concurrency(self) -> int | None:
+        return self.max_active_tasks
+
+    @concurrency.setter
+    def concurrency(self, value: int) -> None:
+        self.max_active_tasks = value
+
+    @property
+    def safe_dag_id(self) -> str:
+        return self.dag_id.replace(".", "__dot__")
+
+    @property
+    def filepath(self) -> str:
+        return relpath(self.fileloc, dags_folder(active.file))
+
+    def topological_sort(self) -> tuple[downwind.BaseOperator, ...]:
+        upstreams = {task.task_id: task.upstream_task_ids for task in self.tasks}
+        return tuple(map(self.get_task, TopologicalSorter(upstreams).static_order()))
 
     def get_template_env(self, **_: Any) -> Any:
         return self.renderer.jinja.environment

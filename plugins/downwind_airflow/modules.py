@@ -18,6 +18,7 @@ _table: dict[str, dict[str, tuple[str, str]]] = {}
 """For each module's name, the module and the attribute that each of its names stands for."""
 _whole: dict[str, list[str]] = {}
 """For each module's name, the modules whose whole `__all__` it has."""
+_passed_on: dict[str, list[str]] = {}
 _packages: set[str] = set()
 _TAKEN_OVER = re.compile(r"airflow\.providers\.(standard|common\.compat\.assets)\b")
 
@@ -40,6 +41,11 @@ def alias(source: str, names: str, modules: str) -> None:
         while module:
             _packages.add(module)
             module = module.rpartition(".")[0]
+
+
+def passes_on(module: str, names: str) -> None:
+    """Names that one of Airflow's modules imports for itself, and that editors offer from there."""
+    _passed_on[f"airflow.{module}"] = names.split()
 
 
 def served_modules() -> set[str]:
@@ -94,6 +100,8 @@ class _Module(ModuleType):
                 from downwind_airflow.operator import adapted
 
                 value = adapted(value)
+        elif name in _passed_on.get(module, ()):
+            value = getattr(import_module(homes_of(name)[0]), name)
         elif f"{module}.{name}" in _packages:  # as in `airflow.utils.dates` after a bare `import airflow`
             value = import_module(f"{module}.{name}")
         else:

@@ -108,6 +108,8 @@ class DagRun(downwind.DagRun):
         wanted = [state] if isinstance(state, str) else state
         return [ti for ti in self._instances(()) if not wanted or ti.state in wanted]
 
+    task_instances = property(get_task_instances)
+
     def get_task_instance(
         self, task_id: str, session: Any = None, *, map_index: int = -1
     ) -> "TaskInstance | None":
@@ -150,7 +152,7 @@ class TaskInstance(PullingInstance):
     job_id = None
     test_mode = False
     operator = _of_task("operator_name")
-    pool, queue = _of_task("pool"), _of_task("queue")
+    pool, pool_slots, queue = _of_task("pool"), _of_task("pool_slots"), _of_task("queue")
     priority_weight, executor_config = _of_task("priority_weight"), _of_task("executor_config")
 
     def __init__(
@@ -169,6 +171,11 @@ class TaskInstance(PullingInstance):
         if not found:
             raise NotFound(f"Task {task.task_id!r} has no instance in a run of {run_id or execution_date}.")
         vars(self).update(vars(found))
+
+    def __repr__(self) -> str:
+        """Alerts are written with it."""
+        index = f" map_index={self.map_index}" if self.map_index >= 0 else ""
+        return f"<TaskInstance: {self.dag_id}.{self.task_id} {self.run_id}{index} [{self.state}]>"
 
     @property
     def task(self) -> downwind.BaseOperator:
@@ -266,6 +273,13 @@ class TaskInstance(PullingInstance):
             }
             for run in DagRun.find(dag_id, run_ids)
         }
+
+    previous_start_date_success = property(lambda self: self.get_previous_start_date(RunState.SUCCESS))
+    previous_execution_date_success = property(
+        lambda self: self.get_previous_execution_date(RunState.SUCCESS)
+    )
+    prev_attempted_tries = property(lambda self: self.try_number)
+    next_try_number = property(lambda self: self.try_number + 1)
 
     def set_state(self, state: str, session: Any = None) -> bool:
         """Mark it as success, failed or skipped or, with None, clear it."""

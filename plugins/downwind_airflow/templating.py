@@ -1,6 +1,6 @@
 """The methods through which Airflow's operators and notifiers render templates, and subclasses change how."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any
 
@@ -29,6 +29,8 @@ class Templater:
     def render_template(
         self, content: Any, context: Any, jinja_env: Any = None, seen_oids: Any = None
     ) -> Any:
+        if isinstance(jinja_env, Mapping):  # early releases of 1.10 took a field's name first
+            content, context, jinja_env = context, jinja_env, None
         context = as_context(context)
         if type(self)._render_nested_template_fields is not Templater._render_nested_template_fields:
             if type(content) in (list, tuple):

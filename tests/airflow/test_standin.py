@@ -62,7 +62,7 @@ async def test_a_project_of_airflow_1_with_plugins_and_settings(project, start, 
     )
     engine = await start(folder / "etl/1-load.py", schedules=False)
     assert results(await run(engine, "load")) == {
-        "stage": ["select SALES 50%", "data", 2, "2024-03-01T00:00:00+09:00"],
+        "stage": ["select SALES 50%", "data", 2, "2024-02-29T15:00:00+00:00"],
         "zone": "Asia/Tokyo",
     }
 

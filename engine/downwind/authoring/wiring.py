@@ -33,14 +33,14 @@ class Wirable:
         return [task.task_id for task in ends]
 
     def set_downstream(
-        self, others: "Wirable | Sequence[Wirable]", edge_modifier: "Label | None" = None
+        self, task_or_task_list: "Wirable | Sequence[Wirable]", edge_modifier: "Label | None" = None
     ) -> None:
-        _connect(self, others, edge_modifier)
+        _connect(self, task_or_task_list, edge_modifier)
 
     def set_upstream(
-        self, others: "Wirable | Sequence[Wirable]", edge_modifier: "Label | None" = None
+        self, task_or_task_list: "Wirable | Sequence[Wirable]", edge_modifier: "Label | None" = None
     ) -> None:
-        _connect(others, self, edge_modifier)
+        _connect(task_or_task_list, self, edge_modifier)
 
     def __rshift__(self, others: W) -> W:
         self.set_downstream(others)

@@ -34,6 +34,10 @@ _LONGEST_CHANGE_SECONDS = 3 * 3600
 _EPOCH = datetime(1970, 1, 1)
 
 
+class CronNeverFires(DagError):
+    pass
+
+
 @dataclass(frozen=True)
 class Cron:
     expression: str
@@ -73,7 +77,7 @@ def _parse(expression: str) -> "croniter":
         parsed = croniter(fields, 0.0)
         copy(parsed).get_next(float)
     except CroniterBadDateError:
-        raise DagError(f"The cron {expression!r} never fires: no month has such a day.") from None
+        raise CronNeverFires(f"The cron {expression!r} never fires: no month has such a day.") from None
     except (ValueError, TypeError) as error:
         raise DagError(f"The cron {expression!r} is not valid: {error}") from None
     return parsed

@@ -20,6 +20,10 @@ def datetime_diff_for_humans(dt: datetime, since: pendulum.DateTime | None = Non
 def __getattr__(name: str) -> Any:
     if name in _native.__all__:
         return getattr(_native, name)
+    if name == "yaml":
+        import yaml
+
+        return SimpleNamespace(safe_load=yaml.safe_load, dump=yaml.safe_dump)
     from downwind_airflow.served.plugins import additions
 
     found = None if name.startswith("_") else additions("macros").get(name)

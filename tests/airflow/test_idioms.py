@@ -1,0 +1,104 @@
+"""Ways of writing that real projects have, beyond what Airflow's manual shows."""
+
+from datetime import UTC, datetime
+
+from support import results
+
+HEAD = """
+        from datetime import datetime, timedelta
+        from airflow import DAG
+        from airflow.decorators import task
+        from airflow.operators.dummy import DummyOperator
+"""
+
+
+async def results_of(project, start, body):
+    engine = await start(project({"dags/one.py": HEAD + body}), schedules=False)
+    run = await engine.trigger("one", logical_date=datetime(2024, 3, 5, tzinfo=UTC))
+    return results(await run.wait())
+
+
+async def test_a_dags_and_a_tasks_dates_are_pendulums_in_utc(project, start):
+    body = """
+        import pendulum
+        first = pendulum.datetime(2024, 3, 1, tz="Asia/Tokyo")
+        with DAG("one", start_date=first, end_date=datetime(2030, 1, 1), schedule_interval="@daily"):
+            @task
+            def dates(dag, task, execution_date):
+                return [
+                    dag.start_date.to_iso8601_string(),
+                    task.start_date.to_iso8601_string(),
+                    dag.timezone.name,
+                    execution_date < dag.end_date,
+                ]
+            dates()
+    """
+    assert await results_of(project, start, body) == {
+        "dates": ["2024-02-29T15:00:00Z", "2024-02-29T15:00:00Z", "Asia/Tokyo", True]
+    }
+
+
+async def test_a_cron_for_a_day_that_never_comes_leaves_a_dag_to_be_triggered(project, start):
+    body = """
+        with DAG("one", start_date=datetime(2024, 1, 1), schedule_interval="0 0 31 2 *"):
+            task(lambda: 1, task_id="ran")()
+    """
+    assert await results_of(project, start, body) == {"ran": 1}
+
+
+async def test_what_factories_ask_while_they_build(project, start):
+    body = """
+        from airflow.executors.sequential_executor import SequentialExecutor
+        from airflow.lineage.entities import File, Table
+        from airflow.models.baseoperator import TriggerRule
+        from airflow.models.dag import DagContext
+        from airflow.operators.python import BaseOperator
+        from airflow.operators.subdag import SubDagOperator
+        from airflow.utils.task_group import TaskGroup, TaskGroupContext
+
+        outside = DagContext.get_current_dag()
+        with DAG("one", schedule_interval=None, concurrency=3) as dag:
+            late = DummyOperator(task_id="late", inlets=[File("/in")], outlets=[Table(name="sales")])
+            with TaskGroup("g"):
+                group = TaskGroupContext.get_current_task_group(DagContext.get_current_dag())
+                early = DummyOperator(task_id="early", trigger_rule=TriggerRule.ALL_DONE)
+            early.set_downstream(task_or_task_list=late)
+            order = [each.task_id for each in dag.topological_sort()]
+            with DAG("one.sub", schedule_interval=None) as child:
+                DummyOperator(task_id="inner")
+            sub = SubDagOperator(task_id="sub", subdag=child, executor=SequentialExecutor())
+            seen = [outside, group.group_id, order, dag.concurrency, isinstance(late, BaseOperator)]
+            sub >> task(lambda: seen, task_id="seen")()
+    """
+    found = await results_of(project, start, body)
+    assert found["seen"] == [None, "g", ["g.early", "late"], 3, True]
+
+
+async def test_what_tasks_and_their_alerts_read(project, start):
+    body = """
+        from airflow.hooks.subprocess import SubprocessHook
+
+        with DAG("one", schedule_interval=None):
+            @task
+            def read(**context):
+                ti, dag = context["ti"], context["dag"]
+                return [
+                    str(ti),
+                    [ti.prev_attempted_tries, ti.pool_slots, ti.previous_start_date_success],
+                    [each.task_id for each in context["dag_run"].task_instances],
+                    dag.filepath,
+                    context["task"].render_template("", "{{ ds }}", context),
+                    context["task"].render_template("{{ macros.yaml.safe_load('[1]') }}", context),
+                    list(SubprocessHook().run_command(["sh", "-c", "echo a; echo b; exit 3"])),
+                ]
+            read()
+    """
+    assert (await results_of(project, start, body))["read"] == [
+        "<TaskInstance: one.read manual__2024-03-05T00:00:00+00:00 [running]>",
+        [1, 1, None],
+        ["read"],
+        "one.py",
+        "2024-03-05",
+        "[1]",
+        [3, "b"],
+    ]
