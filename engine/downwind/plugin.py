@@ -7,7 +7,7 @@ from downwind.authoring.decorators import TaskDecorator, TaskNamespace
 from downwind.authoring.exceptions import Suspend
 from downwind.authoring.execution import failure_of, run_job, run_job_blocking
 from downwind.authoring.groups import group_for
-from downwind.authoring.lazy import Lazy
+from downwind.authoring.lazy import DagParam, Lazy
 from downwind.authoring.mapped import MappedOperator, OperatorPartial
 from downwind.authoring.options import as_list
 from downwind.authoring.output import capture_logging, capture_printing, declared_secrets
@@ -42,6 +42,7 @@ from downwind.runtime.signals import SIGNAL, GetSignal, check_key
 from downwind.runtime.waits import AskWatcher
 from downwind.runtime.watcher import Waiter, Watcher, WatchHost
 from downwind.schedules.asking import Slot, TimetableQuestion, answer_timetable
+from downwind.schedules.assets import BaseAsset
 from downwind.schedules.cron import CronNeverFires
 from downwind.store import codec
 from downwind.store.filelock import FileLock
@@ -69,6 +70,7 @@ __all__ = [
     "RETURN_KEY",
     "SIGNAL",
     "AskWatcher",
+    "BaseAsset",
     "BranchMixin",
     "Cadence",
     "Caller",
@@ -78,6 +80,7 @@ __all__ = [
     "CountResponses",
     "CronNeverFires",
     "DagFile",
+    "DagParam",
     "DagSource",
     "Database",
     "Deferred",

@@ -32,6 +32,7 @@ alias("downwind", "PlainXComArg=XComArg", "models.xcom_arg sdk.definitions.xcom_
 alias("downwind.plugin", "DependencyMixin=Wirable DAGNode=Wirable TaskMixin=Wirable", "models.taskmixin")
 alias("downwind", "Param", "models models.param sdk sdk.definitions.param")
 alias("downwind.plugin", "ParamsDict=Params", "models.param sdk sdk.definitions.param")
+alias("downwind.plugin", "DagParam", "models.param sdk.definitions.param")
 alias("downwind", "literal", "utils.template sdk")
 
 # What a running task sees
@@ -43,7 +44,7 @@ alias(".runs", "TaskInstanceKey", "models.taskinstance models.taskinstancekey sd
 alias(".runs", "RuntimeTaskInstance=TaskInstance", "sdk.execution_time.task_runner")
 alias(".runs", "RuntimeTaskInstanceProtocol=TaskInstance DagRunProtocol=DagRun", "sdk.types")
 alias(".pulling", "XCom", "models models.xcom sdk.execution_time.xcom")
-alias(".served.macros", "*", "macros sdk.execution_time.macros")
+alias(".served.macros", "*", "macros sdk.macros sdk.execution_time.macros")
 alias(".served.variables", "Variable", "models models.variable sdk sdk.definitions.variable")
 alias(".served.connections", "Connection", "models models.connection sdk sdk.definitions.connection")
 alias(".served.connections", "BaseHook", "hooks hooks.base hooks.base_hook sdk sdk.bases.hook")
@@ -140,6 +141,8 @@ alias("downwind", "DeadlineAlert DeadlineReference", "sdk sdk.definitions.deadli
 alias("downwind", "SyncCallback AsyncCallback", "sdk sdk.definitions.deadline sdk.definitions.callback")
 alias("downwind", "AssetAlias AssetAll AssetAny", "sdk sdk.definitions.asset")
 alias("downwind", "DatasetAlias=AssetAlias DatasetAll=AssetAll DatasetAny=AssetAny", "datasets")
+alias("downwind.plugin", "BaseAsset", "sdk.definitions.asset")
+alias("downwind.plugin", "BaseDataset=BaseAsset", "datasets")
 alias(".served.assets", "Asset", ". sdk sdk.definitions.asset")
 alias(".served.assets", "AssetWatcher AssetAccessControl", "sdk sdk.definitions.asset")
 alias(".served.asset_dags", "asset", "sdk sdk.definitions.asset.decorators")

@@ -259,6 +259,12 @@ class TaskInstance(PullingInstance):
 
     previous_ti = property(get_previous_ti)
     previous_ti_success = property(lambda self: self.get_previous_ti(RunState.SUCCESS))
+    previous_start_date_success = property(lambda self: self.get_previous_start_date(RunState.SUCCESS))
+    previous_execution_date_success = property(
+        lambda self: self.get_previous_execution_date(RunState.SUCCESS)
+    )
+    prev_attempted_tries = property(lambda self: self.try_number)
+    next_try_number = property(lambda self: self.try_number + 1)
 
     @staticmethod
     def get_task_states(
@@ -273,13 +279,6 @@ class TaskInstance(PullingInstance):
             }
             for run in DagRun.find(dag_id, run_ids)
         }
-
-    previous_start_date_success = property(lambda self: self.get_previous_start_date(RunState.SUCCESS))
-    previous_execution_date_success = property(
-        lambda self: self.get_previous_execution_date(RunState.SUCCESS)
-    )
-    prev_attempted_tries = property(lambda self: self.try_number)
-    next_try_number = property(lambda self: self.try_number + 1)
 
     def set_state(self, state: str, session: Any = None) -> bool:
         """Mark it as success, failed or skipped or, with None, clear it."""

@@ -102,3 +102,32 @@ async def test_what_tasks_and_their_alerts_read(project, start):
         "[1]",
         [3, "b"],
     ]
+
+
+async def test_an_operator_is_mapped_over_its_params(project, start):
+    body = """
+        from airflow.operators.bash import BashOperator
+
+        with DAG("one", schedule_interval=None, params={"db": "shop", "table": "none"}):
+            command = "echo {{ params.db }}.{{ params.schema }}.{{ params.table }}"
+            load = BashOperator.partial(task_id="load", bash_command=command, params={"schema": "raw"})
+            load.expand(params=[{"table": "sales"}, {"table": "stock", "schema": "new"}])
+    """
+    assert await results_of(project, start, body) == {
+        "load[0]": "shop.raw.sales",
+        "load[1]": "shop.new.stock",
+    }
+
+
+async def test_the_macros_and_types_of_the_task_sdk(project, start):
+    file = """
+        from airflow.sdk import DAG, Asset, macros, task
+        from airflow.sdk.definitions.asset import BaseAsset
+        from airflow.sdk.definitions.param import DagParam
+
+        with DAG("one") as dag:
+            kinds = [isinstance(Asset("a") | Asset("b"), BaseAsset), isinstance(dag.param("p", 1), DagParam)]
+            task(lambda: [macros.ds_add("2024-02-28", 2), *kinds], task_id="read")()
+    """
+    engine = await start(project({"dags/one.py": file}), schedules=False)
+    assert results(await (await engine.trigger("one")).wait()) == {"read": ["2024-03-01", True, True]}

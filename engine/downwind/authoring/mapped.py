@@ -21,8 +21,8 @@ class OperatorPartial:
         self._check_names("partial", kwargs, [*operator_class.argument_checks, *PLACEMENT])
 
     def expand(self, **arguments: Any) -> "MappedOperator":
-        self._check_names("expand", arguments, [])
-        if twice := self.kwargs.keys() & arguments.keys():
+        self._check_names("expand", arguments, ["params"])
+        if twice := self.kwargs.keys() & arguments.keys() - {"params"}:
             raise DagError(f"Task {self.task_id!r} is given {twice.pop()!r} in both partial() and expand().")
         return self._mapped(Product(f"task {self.task_id!r}", arguments), strict=True)
 
@@ -93,14 +93,19 @@ class MappedOperator(BaseOperator):
         assert self.expansion is not None
         kind, render = self.operator_class, context.dag.renderer.render
         mapped = self.expansion.arguments(context, templated=())
-        if self._strict and (twice := self.partial_kwargs.keys() & mapped.keys()):
+        if self._strict and (twice := self.partial_kwargs.keys() & mapped.keys() - {"params"}):
             raise InvalidInput(
                 f"Task {self.task_id!r} is given {twice.pop()!r} in both partial() and expand_kwargs()."
             )
         fixed = {name: render(value, context, templated=False) for name, value in self.partial_kwargs.items()}
+        if "params" in mapped:  # they add to those of partial()
+            mapped = {**mapped, "params": {**(fixed.get("params") or {}), **(mapped["params"] or {})}}
         task = kind(task_id=self.task_id, **(fixed | mapped | {"default_args": self._default_args}))
         for name in _GRAPH_ATTRIBUTES:
             setattr(task, name, getattr(self, name))
+        if "params" in mapped:
+            context.operator = task
+            context["params"] = context.FIELDS["params"](context)
         # The constructor may have put other tasks' results anywhere, and they must not be rendered.
         context.guard_outside_text()
         return task.copy_for(context)
