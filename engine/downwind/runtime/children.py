@@ -66,7 +66,11 @@ async def child_process(
     tethers.add(own_end)
     try:
         try:
-            defaults = {"stdin": child_end, "stderr": subprocess.STDOUT, "start_new_session": True}
+            defaults: dict[str, Any] = {
+                "stdin": child_end,
+                "stderr": subprocess.STDOUT,
+                "start_new_session": True,
+            }
             async with _spawning_turn():
                 tethered = ["/bin/sh", "-c", _TETHER, "downwind", *command]
                 process = await anyio.open_process(tethered, env=env, **(defaults | options))
