@@ -76,15 +76,15 @@ from downwind.runtime.connection import connect
 from downwind.runtime.engine import Engine
 from downwind.runtime.expiry import Retention
 from downwind.runtime.explain.findings import Explanation
-from downwind.runtime.feed import StateChange
-from downwind.runtime.health import Health
-from downwind.runtime.monitor import Stats
+from downwind.runtime.observing.feed import StateChange
+from downwind.runtime.observing.health import Health
+from downwind.runtime.observing.monitor import Stats
 from downwind.runtime.queries.paging import Page
 from downwind.runtime.reports import RunReport, TaskReport, Try
 from downwind.runtime.scheduling.backfills import BackfillProgress
 from downwind.runtime.scheduling.calls import BackfillHandle, PlannedRun
 from downwind.runtime.scheduling.commands import DagStatus
-from downwind.runtime.wait_calls import Waiting
+from downwind.runtime.waiting.calls import Waiting
 from downwind.schedules.assets import Asset, AssetAlias, AssetAll, AssetAny, AssetOrTimeSchedule
 from downwind.schedules.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 from downwind.schedules.timetables import (

@@ -29,18 +29,18 @@ from downwind.core.timers import Timers
 from downwind.loading.native import describe_import_error, import_dag_file
 from downwind.loading.protocol import LoadedFile, Loader, LoaderOptions
 from downwind.loading.source import DagFile, DagSource
-from downwind.runtime.approvals import APPROVAL
-from downwind.runtime.child_runs import Parent, StartChild
 from downwind.runtime.children import ChildProcess, child_process
 from downwind.runtime.client import encode_conf
 from downwind.runtime.commands import Trigger
 from downwind.runtime.executors import Executor
-from downwind.runtime.external import EXTERNAL, CheckExternal, ExternalTarget, JudgeExternal
-from downwind.runtime.markers import Marked
-from downwind.runtime.monitor import CountResponses
-from downwind.runtime.signals import SIGNAL, GetSignal, check_key
-from downwind.runtime.waits import AskWatcher
-from downwind.runtime.watcher import Waiter, Watcher, WatchHost
+from downwind.runtime.observing.monitor import CountResponses
+from downwind.runtime.waiting.approvals import APPROVAL
+from downwind.runtime.waiting.child_runs import Parent, StartChild
+from downwind.runtime.waiting.external import EXTERNAL, CheckExternal, ExternalTarget, JudgeExternal
+from downwind.runtime.waiting.markers import Marked
+from downwind.runtime.waiting.signals import SIGNAL, GetSignal, check_key
+from downwind.runtime.waiting.waits import AskWatcher
+from downwind.runtime.waiting.watcher import Waiter, Watcher, WatchHost
 from downwind.schedules.asking import Slot, TimetableQuestion, answer_timetable
 from downwind.schedules.assets import BaseAsset
 from downwind.schedules.cron import CronNeverFires

@@ -6,7 +6,14 @@ Pass one to `call` on an Engine or a connection: `await engine.call(ListRuns("or
 from downwind.core.plan import GroupSpec, ParamSpec, Plan, TaskSpec
 from downwind.runtime.commands import ListTries
 from downwind.runtime.explain.findings import Explain, Explanation, Step, Subject
-from downwind.runtime.monitor import CheckHealth, CountWaits, GetHistory, GetMetrics, GetStats, WaitCount
+from downwind.runtime.observing.monitor import (
+    CheckHealth,
+    CountWaits,
+    GetHistory,
+    GetMetrics,
+    GetStats,
+    WaitCount,
+)
 from downwind.runtime.queries.assets import AssetSummary, EventSummary, ListAssetEvents, ListAssets
 from downwind.runtime.queries.dags import (
     DagDependency,
@@ -33,7 +40,7 @@ from downwind.runtime.queries.settings import (
     VariableSummary,
 )
 from downwind.runtime.settings import GetSetting
-from downwind.runtime.wait_calls import ListWaits, Waiting
+from downwind.runtime.waiting.calls import ListWaits, Waiting
 from downwind.telemetry.history import Sample
 
 __all__ = [

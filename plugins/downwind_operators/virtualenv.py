@@ -189,11 +189,11 @@ class PythonVirtualenvOperator(_OtherPythonOperator):
 
 
 class BranchExternalPythonOperator(ExternalPythonOperator, BranchPythonOperator):
-    pass
+    """A branch whose function runs in another Python."""
 
 
 class BranchPythonVirtualenvOperator(PythonVirtualenvOperator, BranchPythonOperator):
-    pass
+    """A branch whose function runs in a virtual environment of its own."""
 
 
 def _listed(value: Any) -> Any:

@@ -4,12 +4,14 @@ import secrets
 from contextlib import AsyncExitStack
 from importlib.resources import files
 
+from asyncpg import ConnectionDoesNotExistError
+
 from downwind import NotFound, StoreError
 from downwind.plugin import LOG_SCHEMA, latest_version, pending_scripts
 from downwind_postgres.address import Address
 from downwind_postgres.connection import NO_TIMEOUT, Session, open_session
 from downwind_postgres.dialect import ColumnTypes, schema_script
-from downwind_postgres.errors import AVOID_THE_POOLER, DRIVER_ERRORS, explain
+from downwind_postgres.errors import AVOID_THE_POOLER, DRIVER_ERRORS, Unreachable, explain
 
 _OLDEST_SERVER = 14  # the first with idle_session_timeout
 _CREATION_LOCK = int.from_bytes(b"downwind")
@@ -52,8 +54,16 @@ def _check_settings(address: Address, session: Session) -> None:
 async def _refuse_transaction_pooling(address: Address, first: Session, second: Session) -> None:
     """Such a pooler gives the first client's backend to the second, or else gives the first another."""
     backend = await first.fetchval(_BACKEND)
-    async with second.transaction():
-        is_pooled = await second.fetchval(_BACKEND) == backend or await first.fetchval(_BACKEND) != backend
+    try:
+        async with second.transaction():
+            is_pooled = (
+                await second.fetchval(_BACKEND) == backend or await first.fetchval(_BACKEND) != backend
+            )
+    except ConnectionDoesNotExistError:
+        raise Unreachable(
+            f"Cannot open {address}: the connection closed as a transaction began, as it does behind a "
+            f"pooler in statement mode. {AVOID_THE_POOLER}"
+        ) from None
     if is_pooled:
         raise StoreError(
             f"Cannot open {address}: it is behind a pooler in transaction mode, which cannot hold the "

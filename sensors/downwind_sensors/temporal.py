@@ -171,6 +171,8 @@ class DateTimeTrigger(BaseTrigger):
 
 
 class TimeDeltaTrigger(DateTimeTrigger):
+    """Fires once a span of time has passed."""
+
     def __init__(self, delta: timedelta, *, end_from_trigger: bool = False) -> None:
         super().__init__(datetime.fromtimestamp(_now(), UTC) + delta, end_from_trigger=end_from_trigger)
 

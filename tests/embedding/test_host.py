@@ -210,7 +210,7 @@ async def test_health_tells_the_role_and_never_raises(db, start):
 
 async def test_an_engine_that_breaks_says_so_and_another_takes_over(start, caplog):
     leader, follower = await start(quick()), await start(quick())
-    leader._leader.monitor.committed = lambda batch: 1 / 0
+    leader._leader.monitor._count_runs = lambda batch: 1 / 0
     assert await (await follower.trigger("quick")).result("answer") == 42
     await until(lambda: "engine_broke" in caplog.text)
     health = await leader.health()

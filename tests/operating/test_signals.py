@@ -94,7 +94,7 @@ async def test_schedule_delay_is_how_late_a_scheduled_run_starts(virtual_engine)
 
 
 async def test_the_history_adds_up_to_what_happened(start, monkeypatch):
-    monkeypatch.setattr("downwind.runtime.monitor.SAMPLE_SECONDS", 0.01)
+    monkeypatch.setattr("downwind.runtime.observing.monitor.SAMPLE_SECONDS", 0.01)
     with DAG("failing") as dag:
         task(lambda: 1 / 0, task_id="divide")()
     engine = await start(dag)

@@ -75,6 +75,7 @@ def task_group(function: Callable[P, R], /) -> GroupFactory[P, R]: ...
 @overload
 def task_group(group_id: str | None = None, **options: Any) -> _DecoratesGroup: ...
 def task_group(group_id: Any = None, **options: Any) -> Any:
+    """Turn a function into one that builds a task group."""
     if callable(group_id):
         return GroupFactory(group_id, options)
     return lambda function: GroupFactory(function, {"group_id": group_id, **options})

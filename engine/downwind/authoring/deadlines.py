@@ -77,11 +77,13 @@ class SyncCallback:
 
 
 class AsyncCallback(SyncCallback):
-    pass
+    """A deadline's callback, with the keywords to call it with."""
 
 
 @dataclass(frozen=True)
 class SlaMiss:
+    """A task that was not done within its `sla`."""
+
     dag_id: str
     run_id: str
     task_id: str

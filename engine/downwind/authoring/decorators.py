@@ -222,6 +222,7 @@ def _as_task(function: Callable[P, R] | Task[P, R]) -> Task[P, R]:
 
 
 def setup(function: Callable[P, R]) -> Task[P, R]:
+    """Make a task that prepares something for the tasks after it."""
     return _as_task(function).finished_by(lambda operator: operator.as_setup())
 
 
@@ -230,6 +231,8 @@ def teardown(function: Callable[P, R], /) -> Task[P, R]: ...
 @overload
 def teardown(*, on_failure_fail_dagrun: bool = False) -> _Decorates: ...
 def teardown(function: Any = None, /, *, on_failure_fail_dagrun: bool = False) -> Any:
+    """Make a task that cleans up after its setups, however the work between them ended."""
+
     def decorate(function: Any) -> Any:
         return _as_task(function).finished_by(
             lambda op: op.as_teardown(on_failure_fail_dagrun=on_failure_fail_dagrun)

@@ -59,14 +59,20 @@ class TaskEndEvent(TriggerEvent):
 
 
 class TaskSuccessEvent(TaskEndEvent):
+    """Yielded by a trigger to end its task in success without resuming it."""
+
     task_instance_state = TaskState.SUCCESS
 
 
 class TaskFailedEvent(TaskEndEvent):
+    """Yielded by a trigger to fail its task without resuming it."""
+
     task_instance_state = TaskState.FAILED
 
 
 class TaskSkippedEvent(TaskEndEvent):
+    """Yielded by a trigger to skip its task without resuming it."""
+
     task_instance_state = TaskState.SKIPPED
 
 

@@ -33,6 +33,8 @@ class StoredEvent(Struct, array_like=True, gc=False):
 
 @dataclass(frozen=True)
 class AssetEvent:
+    """One change of an asset, as tasks see it."""
+
     id: int
     asset: Asset
     timestamp: datetime | None

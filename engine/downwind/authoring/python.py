@@ -160,6 +160,8 @@ class BaseBranchOperator(BranchMixin, BaseOperator):
 
 
 class BranchPythonOperator(BranchMixin, PythonOperator):
+    """Follows the task, group or list of them whose id the function returns, and skips the rest."""
+
     conclude = BranchMixin.follow
 
 

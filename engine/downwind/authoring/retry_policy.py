@@ -20,6 +20,8 @@ class RetryAction(StrEnum):
 
 @dataclass(frozen=True)
 class RetryDecision:
+    """What a retry policy says of one failure."""
+
     action: RetryAction = RetryAction.DEFAULT
     retry_delay: timedelta | None = None
     reason: str | None = None
@@ -48,6 +50,8 @@ class RetryPolicy:
 
 @dataclass
 class RetryRule:
+    """What to do about one kind of exception."""
+
     exception: ExceptionKind | Sequence[ExceptionKind]
     action: RetryAction = RetryAction.RETRY
     retry_delay: timedelta | None = None

@@ -26,6 +26,7 @@ running: ContextVar["Context | None"] = ContextVar("downwind_context", default=N
 
 
 def get_current_context() -> "Context":
+    """The context of the task that is running."""
     context = running.get()
     if context is None:
         raise RuntimeError("get_current_context() works only while a task runs. Call it inside the task.")

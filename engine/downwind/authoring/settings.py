@@ -94,6 +94,8 @@ def variable_text(key: str, value: object) -> str:
 
 @dataclass
 class Connection:
+    """Where an outside system is, and how to log in to it."""
+
     conn_id: str = ""
     conn_type: str | None = None
     host: str | None = None

@@ -27,6 +27,8 @@ _STATE_FOR_CALLBACK = {
 
 
 class DagRun:
+    """The run, as its tasks and callbacks see it."""
+
     def __init__(self, context: "Context") -> None:
         job, run = context.job, context.job.run
         self.dag_id, self.run_id, self.run_type = run.dag_id, run.run_id, run.run_type
@@ -44,6 +46,8 @@ class DagRun:
 
 
 class TaskInstance:
+    """One try of a task, as its own code and its callbacks see it: `ti`."""
+
     def __init__(self, context: "Context") -> None:
         job = context.job
         self._context = context
@@ -89,6 +93,7 @@ class TaskInstance:
         return str(uuid5(NAMESPACE_URL, repr(identity)))
 
     def xcom_push(self, key: str, value: Any) -> None:
+        """Store a value under a key, for other tasks to pull."""
         check_name("An XCom's key", key, InvalidInput)
         if self._context.job.callback:
             raise InvalidInput(

@@ -127,4 +127,5 @@ def chain_linear(*steps: "Wirable | Sequence[Wirable]") -> None:
 
 
 def cross_downstream(from_tasks: Sequence[Wirable], to_tasks: "Wirable | Sequence[Wirable]") -> None:
+    """Wire each of the first to each of the second."""
     _connect(from_tasks, to_tasks)

@@ -22,7 +22,6 @@ from downwind.cli.tracing import Trace, otlp_provider
 from downwind.core.errors import InvalidInput
 from downwind.core.states import RunState, TaskState
 from downwind.loading.folder import DagFolder
-from downwind.runtime.child_runs import ChildRuns
 from downwind.runtime.client import RunHandle, encode_conf
 from downwind.runtime.commands import UnfinishedRuns
 from downwind.runtime.engine import Engine
@@ -30,6 +29,7 @@ from downwind.runtime.executors import MAX_PROCESSES
 from downwind.runtime.folders import ListFiles
 from downwind.runtime.reports import RunReport, Try
 from downwind.runtime.scheduling.commands import TriggerFirstScheduled
+from downwind.runtime.waiting.child_runs import ChildRuns
 from downwind.schedules.zones import find_zone
 
 _TRACEBACKS_SHOWN = 5

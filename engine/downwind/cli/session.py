@@ -19,7 +19,7 @@ from downwind.runtime.client import RunHandle
 from downwind.runtime.command import Command
 from downwind.runtime.connection import connect, make_passive
 from downwind.runtime.engine import Engine
-from downwind.runtime.monitor import HasEngine
+from downwind.runtime.observing.monitor import HasEngine
 from downwind.runtime.queries.dags import DescribeDag
 from downwind.runtime.queries.paging import MAX_PAGE
 

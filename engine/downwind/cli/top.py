@@ -15,7 +15,7 @@ from downwind.cli import output
 from downwind.cli.common import DEFAULT_DB, AsJson, Db
 from downwind.cli.session import has_engine, operate, require_engine
 from downwind.runtime.calls import Calls
-from downwind.runtime.monitor import GetMetrics, Stats
+from downwind.runtime.observing.monitor import GetMetrics, Stats
 from downwind.runtime.queries.instances import InstanceSummary
 from downwind.runtime.queries.settings import InstanceRef, PoolSummary
 from downwind.telemetry.history import SAMPLE_SECONDS, Sample

@@ -11,9 +11,9 @@ from downwind.cli import output
 from downwind.cli.common import DEFAULT_DB, AsJson, Db
 from downwind.cli.session import AnyDagId, DagId, Limit, MapIndex, Offset, TaskId, operate, remind_if_stopped
 from downwind.core.errors import Conflict, InvalidInput
-from downwind.runtime.approvals import Answer
 from downwind.runtime.calls import Calls
 from downwind.runtime.queries.paging import Page
+from downwind.runtime.waiting.approvals import Answer
 
 WaitingRunId = Annotated[
     str | None, typer.Argument(metavar="[RUN_ID]", help="Needed if the task is waiting in several runs.")

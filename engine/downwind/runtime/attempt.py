@@ -16,9 +16,9 @@ from downwind.core.plan import RETURN_KEY
 from downwind.core.records import Instance, Run
 from downwind.runtime.calls import TaskClient
 from downwind.runtime.command import Command
-from downwind.runtime.logs import TryLog, log_key
+from downwind.runtime.leadership.marks import Mark
 from downwind.runtime.lookups import query_for
-from downwind.runtime.marks import Mark
+from downwind.runtime.observing.logs import TryLog, log_key
 from downwind.runtime.settings import SetSetting
 from downwind.runtime.xcoms import Items, Pinned, members_of
 

@@ -6,10 +6,10 @@ from typing import TypeVar
 from downwind.core.jobs import Channel
 from downwind.runtime.client import Client
 from downwind.runtime.command import Command
-from downwind.runtime.feed import FeedCalls
+from downwind.runtime.observing.feed import FeedCalls
 from downwind.runtime.queries.calls import EngineQueries
 from downwind.runtime.scheduling.calls import ScheduleCalls
-from downwind.runtime.wait_calls import WaitCalls
+from downwind.runtime.waiting.calls import WaitCalls
 
 R = TypeVar("R")
 

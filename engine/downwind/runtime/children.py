@@ -14,7 +14,7 @@ from anyio.lowlevel import RunVar
 
 from downwind.authoring.scope import running
 from downwind.runtime.attempt import Attempt
-from downwind.runtime.marks import Mark
+from downwind.runtime.leadership.marks import Mark
 
 __all__ = ["ChildProcess", "child_process"]
 

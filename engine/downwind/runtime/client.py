@@ -14,14 +14,14 @@ from downwind.core.limits import Pool
 from downwind.core.plan import RETURN_KEY
 from downwind.core.records import RunInfo
 from downwind.runtime import commands
-from downwind.runtime.approvals import Answer
 from downwind.runtime.command import Command
 from downwind.runtime.commands import InstanceId
-from downwind.runtime.markers import Address
-from downwind.runtime.monitor import GetStats, Stats
+from downwind.runtime.observing.monitor import GetStats, Stats
 from downwind.runtime.queries.calls import RunQueries
 from downwind.runtime.reports import RunReport, Try
 from downwind.runtime.settings import GetSetting, SetSetting
+from downwind.runtime.waiting.approvals import Answer
+from downwind.runtime.waiting.markers import Address
 from downwind.store import codec
 
 R = TypeVar("R")
@@ -57,12 +57,15 @@ class Client:
         return RunHandle(self, await self.call(commands.Trigger(dag_id_of(dag), encoded, run_id, date)))
 
     async def get_run(self, dag: str | DAG, run_id: str) -> "RunHandle":
+        """A run that exists, finished or not."""
         return RunHandle(self, await self.call(commands.FindRun(dag_id_of(dag), run_id)))
 
     async def stats(self) -> Stats:
+        """How many tasks and runs are in each unfinished state."""
         return await self.call(GetStats())
 
     async def get_variable(self, key: str) -> str | None:
+        """Its text, or None if it is not defined."""
         return await self.call(GetSetting("variable", key))
 
     async def set_variable(self, key: str, value: object, *, description: str | None = None) -> None:
@@ -118,6 +121,7 @@ class RunHandle(RunQueries):
         return RunReport(await self._client.call(commands.WaitForRun(self._info.dag_id, self._info.run_id)))
 
     async def report(self) -> RunReport:
+        """The run as it is committed now."""
         return RunReport(await self._client.call(commands.Report(self.dag_id, self.run_id)))
 
     async def result(self, task_id: str, *, key: str = RETURN_KEY, map_index: int | None = None) -> Any:
@@ -138,6 +142,7 @@ class RunHandle(RunQueries):
         await self._client.call(Answer(self.dag_id, self.run_id, task_id, True, by, comment, map_index))
 
     async def reject(self, task_id: str, *, by: str, comment: str = "", map_index: int = -1) -> None:
+        """Answer an approval with no."""
         await self._client.call(Answer(self.dag_id, self.run_id, task_id, False, by, comment, map_index))
 
     async def cancel(self) -> None:

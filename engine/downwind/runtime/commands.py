@@ -13,9 +13,9 @@ from downwind.core.records import IN_XCOMS, Instance, RunInfo
 from downwind.core.states import FAILURES, REMOVED
 from downwind.loading.timetable import Schedule
 from downwind.runtime.command import Command, Question, StoreQuestion
-from downwind.runtime.markers import Address, follow_markers
 from downwind.runtime.reports import Snapshot, Try, moment
 from downwind.runtime.runs import no_such_run
+from downwind.runtime.waiting.markers import Address, follow_markers
 from downwind.store import codec, rows
 from downwind.store.protocol import Query
 

@@ -23,8 +23,8 @@ from downwind.runtime.executors import (
     ThreadExecutor,
     find_executor,
 )
-from downwind.runtime.logs import log_key
-from downwind.runtime.marks import Mark
+from downwind.runtime.leadership.marks import Mark
+from downwind.runtime.observing.logs import log_key
 from downwind.runtime.scheduling.creation import ASSET_TRIGGERED
 from downwind.runtime.service import Batch, Service
 

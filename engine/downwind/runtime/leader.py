@@ -15,26 +15,26 @@ from downwind.runtime.backlog import Backlog
 from downwind.runtime.catalog import Catalog
 from downwind.runtime.command import Command
 from downwind.runtime.courtesy import Courtesy
-from downwind.runtime.feed import Feed
 from downwind.runtime.folders import Folders
-from downwind.runtime.followers import Followers
 from downwind.runtime.launcher import Launcher
-from downwind.runtime.leftovers import Leftovers
-from downwind.runtime.logs import Logs
-from downwind.runtime.monitor import Monitor
+from downwind.runtime.leadership.followers import Followers
+from downwind.runtime.leadership.leftovers import Leftovers
+from downwind.runtime.leadership.receipts import Receipts
+from downwind.runtime.leadership.succession import Succession, place_of
+from downwind.runtime.observing.feed import Feed
+from downwind.runtime.observing.logs import Logs
+from downwind.runtime.observing.monitor import Monitor
+from downwind.runtime.observing.watchdog import Watchdog
 from downwind.runtime.options import Options
 from downwind.runtime.pacer import Pacer
-from downwind.runtime.receipts import Receipts
 from downwind.runtime.recovery import recover
 from downwind.runtime.retention import Sweeper
 from downwind.runtime.runs import Runs
 from downwind.runtime.scheduling.service import Scheduling
 from downwind.runtime.service import Service
 from downwind.runtime.settings import Settings
-from downwind.runtime.succession import Succession, place_of
 from downwind.runtime.threads import Threads
-from downwind.runtime.waits import Waits
-from downwind.runtime.watchdog import Watchdog
+from downwind.runtime.waiting.waits import Waits
 from downwind.runtime.writer import Writer
 from downwind.runtime.xcoms import XComs
 from downwind.store.protocol import Query, Row, Store, Write
@@ -42,7 +42,7 @@ from downwind.telemetry.log import EventLog
 from downwind.telemetry.metrics import Metrics
 
 if TYPE_CHECKING:
-    from downwind.runtime.tracing import Tracing
+    from downwind.runtime.observing.tracing import Tracing
 
 R = TypeVar("R")
 
@@ -99,7 +99,7 @@ class Leader:
         ]
         self.tracing: Tracing | None = None
         if options.tracer_provider is not None:
-            from downwind.runtime import tracing
+            from downwind.runtime.observing import tracing
 
             self.tracing = tracing.Tracing(self, options.tracer_provider)
             self.services.insert(0, self.tracing)  # a try's span is there before its body starts

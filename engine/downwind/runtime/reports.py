@@ -23,6 +23,8 @@ class Snapshot(Struct):
 
 
 class Try(Struct, frozen=True):
+    """One try of a task instance, with its times, error and traceback."""
+
     task_id: str
     map_index: int
     try_number: int
@@ -105,6 +107,7 @@ class RunReport:
         return [report for reports in by_task.values() for report in reports]
 
     def to_json(self) -> dict[str, Any]:
+        """What `downwind run --json` prints."""
         started, ended = (time and time.isoformat() for time in (self.started, self.ended))
         return {
             "dag_id": self.dag_id,

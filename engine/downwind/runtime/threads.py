@@ -14,7 +14,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from downwind.runtime.courtesy import Courtesy
-from downwind.runtime.marks import Mark
+from downwind.runtime.leadership.marks import Mark
 
 T = TypeVar("T")
 _Result = tuple[Any, BaseException | None]

@@ -73,11 +73,15 @@ class _Combination(BaseAsset):
 
 
 class AssetAll(_Combination):
+    """Met once each of its parts has an event: `a & b`."""
+
     def __init__(self, *parts: BaseAsset) -> None:
         self._combine("all", parts)
 
 
 class AssetAny(_Combination):
+    """Met once any of its parts has an event: `a | b`."""
+
     def __init__(self, *parts: BaseAsset) -> None:
         self._combine("any", parts)
 

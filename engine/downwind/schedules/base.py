@@ -5,6 +5,8 @@ from typing import NamedTuple, Self
 
 
 class DataInterval(NamedTuple):
+    """The span of time that a run stands for."""
+
     start: datetime
     end: datetime
 
@@ -29,6 +31,8 @@ class TimeRestriction(NamedTuple):
 
 
 class DagRunInfo(NamedTuple):
+    """What a timetable says of one run: when it starts, and its interval."""
+
     run_after: datetime
     data_interval: DataInterval
 

@@ -53,10 +53,14 @@ class BuiltIn(Timetable):
 
 
 class NullTimetable(BuiltIn):
+    """No scheduled runs."""
+
     description = "only when triggered"
 
 
 class OnceTimetable(BuiltIn):
+    """One run, at the start date."""
+
     description = "@once"
 
     def _next(
@@ -145,6 +149,8 @@ class _DataIntervalTimetable(BuiltIn):
 
 
 class CronDataIntervalTimetable(_DataIntervalTimetable):
+    """A run for each interval between two ticks, at its end."""
+
     ticks: Cron
 
     def __init__(self, cron: str, timezone: str | tzinfo = "UTC") -> None:
@@ -156,6 +162,8 @@ class CronDataIntervalTimetable(_DataIntervalTimetable):
 
 
 class DeltaDataIntervalTimetable(_DataIntervalTimetable):
+    """A run for each interval of a fixed length, at its end."""
+
     ticks: Steps
 
     def __init__(self, delta: Delta) -> None:
@@ -205,6 +213,8 @@ class _TriggerTimetable(BuiltIn):
 
 
 class DeltaTriggerTimetable(_TriggerTimetable):
+    """A run each time a fixed span has passed, dated at that time."""
+
     def __init__(self, delta: Delta, *, interval: Delta = _NO_INTERVAL) -> None:
         super().__init__([Steps(delta)], interval)
         self._delta = delta
@@ -270,6 +280,8 @@ class MultipleCronTriggerTimetable(_TriggerTimetable):
 
 
 class CronTriggerTimetable(MultipleCronTriggerTimetable):
+    """A run at each tick, dated at that tick."""
+
     def __init__(
         self,
         cron: str,

@@ -14,6 +14,8 @@ class VirtualAlarm:
 
 
 class VirtualClock:
+    """A clock that moves only when it is told to."""
+
     def __init__(self, now: float) -> None:
         self._now = now
         self._alarms: list[tuple[float, int, VirtualAlarm]] = []

@@ -11,8 +11,8 @@ from downwind.core.plan import Plan
 from downwind.loading.timetable import Schedule
 from downwind.runtime.explain.evidence import FOLLOWED, Evidence
 from downwind.runtime.explain.findings import Finding, Subject, command_line, listed
-from downwind.runtime.external import ExternalTarget
 from downwind.runtime.queries.dags import record_of
+from downwind.runtime.waiting.external import ExternalTarget
 from downwind.schedules.asking import Slot
 from downwind.store import rows
 from downwind.store.protocol import Query

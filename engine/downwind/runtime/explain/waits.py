@@ -3,13 +3,13 @@
 from msgspec.structs import replace
 
 from downwind.core.outcomes import Wait
-from downwind.runtime.approvals import APPROVAL
 from downwind.runtime.explain.evidence import FOLLOWED, Evidence
 from downwind.runtime.explain.external import why_external
 from downwind.runtime.explain.findings import Finding, Subject, command_line, listed
-from downwind.runtime.external import EXTERNAL, target_of
 from downwind.runtime.reports import moment
-from downwind.runtime.signals import SIGNAL
+from downwind.runtime.waiting.approvals import APPROVAL
+from downwind.runtime.waiting.external import EXTERNAL, target_of
+from downwind.runtime.waiting.signals import SIGNAL
 
 
 async def why_waiting(evidence: Evidence, subject: Subject, wait: Wait) -> Finding:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 from downwind.core.plan import Plan
 from downwind.runtime.command import Command
 from downwind.runtime.explain.findings import Explain, Explanation
-from downwind.runtime.monitor import GetHistory
+from downwind.runtime.observing.monitor import GetHistory
 from downwind.runtime.queries.dags import (
     DagDependency,
     DagSummary,
@@ -69,6 +69,7 @@ class EngineQueries:
         return await self.call(ListImportErrors(**page))
 
     async def list_dag_dependencies(self) -> list[DagDependency]:
+        """Which DAGs wait for, trigger or feed which."""
         return await self.call(ListDependencies())
 
     async def list_runs(
@@ -78,6 +79,7 @@ class EngineQueries:
         return await self.call(ListRuns(dag_id, _listed(states), **page))
 
     async def get_grid(self, dag_id: str, **page: Unpack[Paging]) -> Grid:
+        """The DAG's newest runs, with the state of each task in each."""
         return await self.call(GetGrid(dag_id=dag_id, **page))
 
     async def list_task_instances(
@@ -92,12 +94,14 @@ class EngineQueries:
         return await self.call(ListInstances(dag_id, run_id, task_id, _listed(states), **page))
 
     async def list_pools(self, **page: Unpack[Paging]) -> Page[PoolSummary]:
+        """With how much of each is in use."""
         return await self.call(ListPools(**page))
 
     async def list_variables(self, **page: Unpack[Paging]) -> Page[VariableSummary]:
         return await self.call(ListVariables(**page))
 
     async def list_connections(self, **page: Unpack[Paging]) -> Page[ConnectionSummary]:
+        """Without their secrets."""
         return await self.call(ListConnections(**page))
 
     async def history(self, last: int | None = None) -> list[Sample]:
@@ -137,6 +141,7 @@ class RunQueries:
         return self._pages(task_id, map_index, try_number, follow=True)
 
     async def xcoms(self, task_id: str, map_index: int = -1, **page: Unpack[Paging]) -> Page[XCom]:
+        """The XComs of one task instance."""
         return await self._client.call(ListXComs(self.dag_id, self.run_id, task_id, map_index, **page))
 
     async def rendered_fields(self, task_id: str, map_index: int = -1) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from downwind.core.names import check_name
 from downwind.core.plan import RETURN_KEY
 from downwind.core.records import IN_XCOMS
 from downwind.core.states import DEFERRED, NONE, RUNNING, SCHEDULED
-from downwind.runtime.logs import log_key
+from downwind.runtime.observing.logs import log_key
 from downwind.runtime.queries.instances import AboutInstance
 from downwind.runtime.queries.paging import MAX_PAGE, Page, check_number
 from downwind.runtime.queries.runs import find_run, masked_value
@@ -115,7 +115,7 @@ class RenderFields(AboutInstance[dict[str, Any]]):
     """The template fields as they render now, with today's code and variables."""
 
     async def apply(self, leader: "Leader") -> dict[str, Any]:
-        from downwind.runtime.rendering import render  # which imports the methods that ask this
+        from downwind.runtime.observing.rendering import render  # which imports the methods that ask this
 
         await self.find(leader)
         return await render(leader, self.dag_id, self.run_id, self.task_id, self.map_index)

@@ -23,6 +23,8 @@ _MAX_NUMBER = 2**31 - 1
 
 
 class Page(Struct, Generic[T], frozen=True):
+    """One page of a listing."""
+
     items: list[T]
     total: int
     """How many match in all. Stored rows are counted only to `MAX_COUNTED` past the page's offset."""

@@ -22,6 +22,8 @@ from downwind.schedules.assets import Asset
 
 
 class PlannedRun(Struct, frozen=True):
+    """What a backfill would do about one date."""
+
     run_after: datetime
     logical_date: datetime
     start: datetime
@@ -39,6 +41,8 @@ class PlannedRun(Struct, frozen=True):
 
 
 class BackfillHandle:
+    """One backfill, to follow or to cancel."""
+
     def __init__(self, client: Client, backfill_id: int) -> None:
         self._client = client
         self.id = backfill_id
@@ -64,6 +68,7 @@ class ScheduleCalls(Client):
         await self.call(commands.SetPaused(dag_id_of(dag), True))
 
     async def unpause(self, dag: str | DAG) -> None:
+        """Let the DAG's schedule and its held tasks go on."""
         await self.call(commands.SetPaused(dag_id_of(dag), False))
 
     async def delete_dag(self, dag: str | DAG) -> int:
@@ -71,9 +76,11 @@ class ScheduleCalls(Client):
         return await self.call(commands.DeleteDag(dag_id_of(dag)))
 
     async def dag_status(self, dag: str | DAG) -> DagStatus:
+        """Whether the DAG is active or paused, and when it runs next."""
         return await self.call(commands.GetDagStatus(dag_id_of(dag)))
 
     async def next_runs(self, dag: str | DAG, count: int = 5) -> list[PlannedRun]:
+        """The times and intervals of the DAG's next scheduled runs."""
         return [PlannedRun.of(slot) for slot in await self.call(commands.NextRuns(dag_id_of(dag), count))]
 
     async def post_event(
@@ -111,6 +118,7 @@ class ScheduleCalls(Client):
         return [PlannedRun.of(*decision) for decision in await self.call(commands.PlanBackfill(request))]
 
     async def get_backfill(self, backfill_id: int) -> BackfillHandle:
+        """A backfill that was started earlier."""
         return BackfillHandle(self, (await self.call(commands.GetBackfill(backfill_id))).id)
 
     async def reload(self) -> None:

@@ -29,6 +29,8 @@ _SAMPLE = 5000
 
 
 class DagStatus(Struct, frozen=True):
+    """Whether a DAG is active or paused, and when it runs next."""
+
     dag_id: str
     file: str
     active: bool

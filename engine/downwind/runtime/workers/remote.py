@@ -15,9 +15,9 @@ from downwind.authoring.scope import awaited, is_on_loop
 from downwind.authoring.settings import from_environment, secrets_of
 from downwind.core.errors import NotFound
 from downwind.core.lookups import Lookup
-from downwind.runtime import wire
 from downwind.runtime.calls import TaskClient
 from downwind.runtime.command import Command
+from downwind.runtime.leadership import wire
 from downwind.runtime.lookups import LookUp
 from downwind.runtime.workers.messages import FromWorker, Reply, Request, Run, frame
 from downwind.store.codec import storable_text

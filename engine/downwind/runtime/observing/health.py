@@ -8,14 +8,16 @@ from msgspec import Struct, to_builtins
 
 from downwind.core.errors import DownwindError
 from downwind.runtime.command import Question
-from downwind.runtime.watchdog import Stall
+from downwind.runtime.observing.watchdog import Stall
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
-    from downwind.runtime.seat import Seat
+    from downwind.runtime.leadership.seat import Seat
 
 
 class Health(Struct, frozen=True, kw_only=True):
+    """Whether an engine is alive and ready, and if not, why."""
+
     live: bool = True
     """If not, this engine has stopped or broken, and only a restart will help."""
     ready: bool = False

@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from downwind.runtime import messages, wire
 from downwind.runtime.command import Command
+from downwind.runtime.leadership import messages, wire
 from downwind.store.protocol import Link
 
 

@@ -8,7 +8,7 @@ from downwind.core.outcomes import Wake
 from downwind.core.states import DEFERRED
 from downwind.runtime.command import Command
 from downwind.runtime.reports import moment
-from downwind.runtime.watcher import Watcher
+from downwind.runtime.waiting.watcher import Watcher
 from downwind.store import codec
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from downwind.loading.folder import DagFolder
 from downwind.loading.library import Library
 from downwind.loading.protocol import LoaderOptions
 from downwind.loading.source import DagSource
+from downwind.runtime.leadership.succession import Introduce, Welcome, is_scheduled, place_of
 from downwind.runtime.options import Options
-from downwind.runtime.succession import Introduce, Welcome, is_scheduled, place_of
 from downwind.store import rows
 
 Code = DagSource | DagFolder

@@ -11,7 +11,7 @@ from downwind.core.outcomes import Failed, Outcome, Skipped, Succeeded, Wake
 from downwind.core.records import Instance
 from downwind.runtime.attempt import Attempt
 from downwind.runtime.launcher import job_for
-from downwind.runtime.watcher import Waiter, Watcher
+from downwind.runtime.waiting.watcher import Waiter, Watcher
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader

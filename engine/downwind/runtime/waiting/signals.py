@@ -10,13 +10,13 @@ from downwind.core.names import check_name
 from downwind.core.outcomes import Wake
 from downwind.runtime.batched import Batched
 from downwind.runtime.command import Command, Question
-from downwind.runtime.watcher import Waiter, Watcher
+from downwind.runtime.waiting.watcher import Waiter, Watcher
 from downwind.store import codec
 from downwind.store.protocol import Insert, Query, Table
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
-    from downwind.runtime.waits import Waits
+    from downwind.runtime.waiting.waits import Waits
 
 SIGNAL = "signal"
 _SIGNALS = Table("signals", ("name", "payload", "created"), 1)

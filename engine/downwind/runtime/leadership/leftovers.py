@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from downwind.core.plan import IN_PROCESS
 from downwind.core.records import Instance, Run
-from downwind.runtime import marks
 from downwind.runtime.children import WORKERS, leading_folders
-from downwind.runtime.marks import Mark
+from downwind.runtime.leadership import marks
+from downwind.runtime.leadership.marks import Mark
 from downwind.runtime.service import Service
 
 if TYPE_CHECKING:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _LOOKS_IN_THRESHOLD = 4
 _LIBRARIES = (
     *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
-    f"{Path(__file__).parents[1]}/",
+    f"{Path(__file__).parents[2]}/",
     "<",
 )
 _RUN_CALLBACK = asyncio.Handle._run.__code__

@@ -27,6 +27,8 @@ _LEAVING_SECONDS = 1.0
 
 
 class StateChange(Struct, frozen=True, gc=False):
+    """A committed change of a run's or a task's state."""
+
     kind: Literal["run", "task", "gap"]
     """A gap stands for changes that were missed: the reader fell behind, or the leader changed."""
     at: datetime

@@ -11,14 +11,14 @@ from downwind.authoring.execution import failure_of
 from downwind.core.errors import NotFound, suggest
 from downwind.core.outcomes import Outcome, Wait, Wake
 from downwind.core.states import DEFERRED
-from downwind.runtime.approvals import APPROVAL, ApprovalWatcher
 from downwind.runtime.command import Question
-from downwind.runtime.external import EXTERNAL, ExternalWatcher
-from downwind.runtime.probes import Answer, Probes, TriggerWatcher
 from downwind.runtime.reports import moment
 from downwind.runtime.service import Batch, Service
-from downwind.runtime.signals import SIGNAL, SignalWatcher
-from downwind.runtime.watcher import Watcher
+from downwind.runtime.waiting.approvals import APPROVAL, ApprovalWatcher
+from downwind.runtime.waiting.external import EXTERNAL, ExternalWatcher
+from downwind.runtime.waiting.probes import Answer, Probes, TriggerWatcher
+from downwind.runtime.waiting.signals import SIGNAL, SignalWatcher
+from downwind.runtime.waiting.watcher import Watcher
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader

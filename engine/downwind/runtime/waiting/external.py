@@ -15,13 +15,13 @@ from downwind.core.records import Run
 from downwind.core.states import NONE, REMOVED
 from downwind.runtime.command import Question
 from downwind.runtime.service import Batch
-from downwind.runtime.watcher import Waiter, Watcher
+from downwind.runtime.waiting.watcher import Waiter, Watcher
 from downwind.store import codec, rows
 from downwind.store.protocol import Query, Row
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
-    from downwind.runtime.waits import Waits
+    from downwind.runtime.waiting.waits import Waits
 
 EXTERNAL = "external"
 _JUDGED_AT_ONCE = 100

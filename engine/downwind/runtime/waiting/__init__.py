@@ -1,0 +1,1 @@
+"""Deferred tasks, and what ends their waits."""
