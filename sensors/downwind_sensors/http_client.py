@@ -18,6 +18,7 @@ import httpx
 from msgspec.structs import replace
 
 from downwind_sensors.http_request import Reply, Request
+from downwind_sensors.http_sockets import Sockets
 
 _IDLE_SECONDS = 20.0
 _MAX_REDIRECTS = 20
@@ -162,10 +163,14 @@ class Client:
         request = prepared.request
         tls = self._tls(request.verify, request.cert) if prepared.url.scheme == b"https" else None
         if host.proxy is None:
-            return httpcore.AsyncHTTPConnection(prepared.url.origin, ssl_context=tls)
+            return httpcore.AsyncHTTPConnection(
+                prepared.url.origin, ssl_context=tls, network_backend=Sockets()
+            )
         given = httpx.Proxy(host.proxy if "://" in host.proxy else f"http://{host.proxy}")
         proxy = httpcore.Proxy(str(given.url), auth=given.raw_auth)
-        return httpcore.AsyncConnectionPool(ssl_context=tls, proxy=proxy, max_connections=1)
+        return httpcore.AsyncConnectionPool(
+            ssl_context=tls, proxy=proxy, max_connections=1, network_backend=Sockets()
+        )
 
     def _close(self, connection: _Connection) -> None:
         """In a task of its own, which the cancellation of a request does not cut short."""
