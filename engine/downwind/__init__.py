@@ -1,5 +1,6 @@
 """Airflow's DAGs, sensors, schedules and repair tools as an async Python library."""
 
+from downwind.authoring.branching import BaseBranchOperator, BranchPythonOperator, ShortCircuitOperator
 from downwind.authoring.builders import dag, task_group
 from downwind.authoring.context import Context
 from downwind.authoring.dag import DAG
@@ -11,15 +12,8 @@ from downwind.authoring.deadlines import (
     SyncCallback,
 )
 from downwind.authoring.decorators import Task, setup, task, teardown
-from downwind.authoring.deferral import (
-    AirflowRescheduleException,
-    BaseTrigger,
-    TaskDeferred,
-    TaskFailedEvent,
-    TaskSkippedEvent,
-    TaskSuccessEvent,
-    TriggerEvent,
-)
+from downwind.authoring.deferral import AirflowRescheduleException, TaskDeferred
+from downwind.authoring.empty import EmptyOperator
 from downwind.authoring.events import AssetEvent
 from downwind.authoring.exceptions import (
     AirflowException,
@@ -33,15 +27,10 @@ from downwind.authoring.exceptions import (
 from downwind.authoring.groups import TaskGroup
 from downwind.authoring.lazy import XComArg, literal
 from downwind.authoring.notices import BaseNotifier
-from downwind.authoring.operator import BaseOperator, EmptyOperator
+from downwind.authoring.operator import BaseOperator
 from downwind.authoring.output import TaskLogHandler, mask_secret
 from downwind.authoring.params import Param
-from downwind.authoring.python import (
-    BaseBranchOperator,
-    BranchPythonOperator,
-    PythonOperator,
-    ShortCircuitOperator,
-)
+from downwind.authoring.python import PythonOperator
 from downwind.authoring.retry_policy import (
     ExceptionRetryPolicy,
     RetryAction,
@@ -53,6 +42,13 @@ from downwind.authoring.scope import get_current_context
 from downwind.authoring.sensor import BaseSensorOperator, PokeReturnValue
 from downwind.authoring.settings import Connection, Variable
 from downwind.authoring.task_instance import DagRun, TaskInstance
+from downwind.authoring.triggers import (
+    BaseTrigger,
+    TaskFailedEvent,
+    TaskSkippedEvent,
+    TaskSuccessEvent,
+    TriggerEvent,
+)
 from downwind.authoring.wiring import Label, chain, chain_linear, cross_downstream
 from downwind.core.errors import (
     BacklogFull,

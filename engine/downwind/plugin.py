@@ -1,32 +1,33 @@
 """What sensors, operators, executors and stores are built on, beside the names in `downwind` itself."""
 
+from downwind.authoring.branching import BranchMixin
 from downwind.authoring.builders import GroupFactory, dag_factory
 from downwind.authoring.context import strings_in, template_macros
-from downwind.authoring.dates import to_seconds, to_timestamp
+from downwind.authoring.dates import to_timestamp
 from downwind.authoring.decorators import TaskDecorator, TaskNamespace
 from downwind.authoring.exceptions import Suspend
-from downwind.authoring.execution import failure_of, run_job, run_job_blocking
+from downwind.authoring.execution import failure_of, run_job
 from downwind.authoring.groups import group_for
 from downwind.authoring.lazy import DagParam, Lazy
 from downwind.authoring.mapped import MappedOperator, OperatorPartial
+from downwind.authoring.operator import PLACEMENT
 from downwind.authoring.options import as_list
-from downwind.authoring.output import capture_logging, capture_printing, declared_secrets
 from downwind.authoring.overrides import Caller, caller_of
 from downwind.authoring.params import NOTSET, Params
-from downwind.authoring.python import BranchMixin, is_async_callable, parameters_of
 from downwind.authoring.scope import is_on_loop, settle, then
 from downwind.authoring.sensor import Cadence
+from downwind.authoring.signatures import is_async_callable, parameters_of
 from downwind.authoring.wiring import Wirable
 from downwind.core.errors import LeadLost, suggest
 from downwind.core.jobs import Channel, Job
-from downwind.core.lookups import Lookup, Runs
+from downwind.core.lookups import Lookup, RunRow, Runs, XComRow
 from downwind.core.names import check_name
 from downwind.core.outcomes import Deferred, Failed, Outcome, Skipped, Succeeded, Wait, Wake
 from downwind.core.plan import RETURN_KEY, TaskSpec
 from downwind.core.records import RunInfo
 from downwind.core.spread import Spreader
 from downwind.core.timers import Timers
-from downwind.loading.native import describe_import_error, import_dag_file
+from downwind.loading.native import describe_import_error
 from downwind.loading.protocol import LoadedFile, Loader, LoaderOptions
 from downwind.loading.source import DagFile, DagSource
 from downwind.runtime.children import ChildProcess, child_process
@@ -41,9 +42,9 @@ from downwind.runtime.waiting.markers import Marked
 from downwind.runtime.waiting.signals import SIGNAL, GetSignal, check_key
 from downwind.runtime.waiting.waits import AskWatcher
 from downwind.runtime.waiting.watcher import Waiter, Watcher, WatchHost
-from downwind.schedules.asking import Slot, TimetableQuestion, answer_timetable
+from downwind.schedules.asking import TimetableQuestion, answer_timetable
 from downwind.schedules.assets import BaseAsset
-from downwind.schedules.cron import CronNeverFires
+from downwind.schedules.cron import CRON_PRESETS, CronNeverFires
 from downwind.store import codec
 from downwind.store.filelock import FileLock
 from downwind.store.logs import SCHEMA as LOG_SCHEMA
@@ -64,9 +65,11 @@ from downwind.telemetry.masking import redact
 
 __all__ = [
     "APPROVAL",
+    "CRON_PRESETS",
     "EXTERNAL",
     "LOG_SCHEMA",
     "NOTSET",
+    "PLACEMENT",
     "RETURN_KEY",
     "SIGNAL",
     "AskWatcher",
@@ -110,9 +113,9 @@ __all__ = [
     "Row",
     "RowWrite",
     "RunInfo",
+    "RunRow",
     "Runs",
     "Skipped",
-    "Slot",
     "Spreader",
     "StartChild",
     "Store",
@@ -133,22 +136,19 @@ __all__ = [
     "Watcher",
     "Wirable",
     "Write",
+    "XComRow",
     "answer_timetable",
     "as_list",
     "caller_of",
-    "capture_logging",
-    "capture_printing",
     "check_key",
     "check_name",
     "child_process",
     "codec",
     "dag_factory",
-    "declared_secrets",
     "describe_import_error",
     "encode_conf",
     "failure_of",
     "group_for",
-    "import_dag_file",
     "is_async_callable",
     "is_on_loop",
     "latest_version",
@@ -156,12 +156,10 @@ __all__ = [
     "pending_scripts",
     "redact",
     "run_job",
-    "run_job_blocking",
     "settle",
     "strings_in",
     "suggest",
     "template_macros",
     "then",
-    "to_seconds",
     "to_timestamp",
 ]

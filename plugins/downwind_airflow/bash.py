@@ -14,16 +14,15 @@ from downwind import AirflowFailException, Context
 from downwind.plugin import codec, strings_in
 from downwind_airflow.operator import BaseOperator, adapts
 from downwind_airflow.templating import as_context
-from downwind_sensors import bash
+from downwind_sensors import shell_task
 from downwind_sensors.shell import syntax_of
 
 _SPECIAL = re.compile(r"""[;&|<>()$`\\'"#\n]""")
-_EXTENSIONS = (".sh", ".bash")
 
 
-@adapts(bash.ShellMixin)
-class ShellMixin(bash.ShellMixin, BaseOperator):
-    template_ext = _EXTENSIONS
+@adapts(shell_task.ShellMixin)
+class ShellMixin(shell_task.ShellMixin, BaseOperator):
+    template_ext = shell_task.SCRIPT_EXTENSIONS
     _authored = ""
     """The text that is known to be the author's."""
     _without_conf: tuple[str, str] | None = None

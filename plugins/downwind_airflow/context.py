@@ -143,7 +143,7 @@ class Context2(Context):
         "execution_date": lambda context: context.get("logical_date", context["dag_run"].run_after),
         "next_execution_date": _neighbour("following_schedule"),
         "prev_execution_date": _neighbour("previous_schedule"),
-        "prev_execution_date_success": lambda c: c.moment(c.last_success and c.last_success[7]),
+        "prev_execution_date_success": lambda c: c.moment(c.last_success and c.last_success.logical_date),
         **{f"{name}_ds": _day(source, "%Y-%m-%d") for name, source in _DAYS.items()},
         **{f"{name}_ds_nodash": _day(source, "%Y%m%d") for name, source in _DAYS.items()},
     }

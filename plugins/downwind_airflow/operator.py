@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar
 
 import downwind
 from downwind import Context
-from downwind.plugin import RETURN_KEY, Params, as_list
+from downwind.plugin import PLACEMENT, RETURN_KEY, Params, as_list
 from downwind_airflow import active
 from downwind_airflow.arguments import TASK_CHECKS
 from downwind_airflow.config import conf
@@ -32,7 +32,7 @@ class BaseOperator(Templater, downwind.BaseOperator):
     shallow_copy_attrs: Sequence[str] = ()
 
     def apply_options(self, options: Mapping[str, Any]) -> None:
-        if unknown := options.keys() - self.argument_checks.keys() - _PLACEMENT:
+        if unknown := options.keys() - self.argument_checks.keys() - set(PLACEMENT):
             options = dict(options)
             if "xcom_push" in unknown:  # as Airflow 1.10's Bash and HTTP operators called it
                 options["do_xcom_push"] = options.pop("xcom_push")
@@ -132,7 +132,6 @@ class BaseOperator(Templater, downwind.BaseOperator):
         self.inlets = [*self.inlets, *as_list(inlets)]
 
 
-_PLACEMENT = {"dag", "task_group", "default_args", "params"}
 _adaptations: dict[type, type] = {downwind.BaseOperator: BaseOperator}
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 import downwind
 from downwind import InvalidInput, get_current_context
-from downwind.plugin import NOTSET, RETURN_KEY, Lookup, Runs
+from downwind.plugin import NOTSET, RETURN_KEY, Lookup, RunRow, Runs, XComRow
 from downwind_airflow import active
 from downwind_airflow.served.helpers import LoggingMixin
 from downwind_airflow.served.timezone import coerce_datetime
@@ -19,6 +19,10 @@ def look_up(lookup: Lookup) -> list[tuple[Any, ...]]:
             "Runs can be looked up only inside a task or a callback, not while the file is imported."
         )
     return get_current_context().channel.look_up(lookup)
+
+
+def _xcoms(runs: Runs, task_ids: tuple[str, ...], key: str, limit: int | None) -> list[XComRow]:
+    return list(map(XComRow._make, look_up(Lookup("xcoms", runs, task_ids, key, limit))))
 
 
 def timestamp(moment: datetime | None) -> float | None:
@@ -93,12 +97,10 @@ class PullingInstance(downwind.TaskInstance):
             return self._context.decode(self._pushed[key])
         among = runs or Runs(dag_ids=(self.dag_id,), run_ids=(self.run_id,))
         for name in (RETURN_KEY, "") if key is None else (key,):
-            for dag_id, run_id, task_id, index, found_key, text in look_up(
-                Lookup("xcoms", among, names(task_ids), name, limit=1)
-            ):
-                if index < 0:
-                    return self._context.decode(text)
-                return self.xcom_pull(task_id, dag_id, found_key, run_id=run_id)
+            for row in _xcoms(among, names(task_ids), name, limit=1):
+                if row.map_index < 0:
+                    return self._context.decode(row.value)
+                return self.xcom_pull(row.task_id, row.dag_id, row.key, run_id=row.run_id)
         return default
 
     def runs_to_pull_from(self, dag_id: str | None, run_id: str | None, prior: bool) -> Runs | None:
@@ -126,14 +128,14 @@ class XCom:
         date = timestamp(execution_date)
         if run_id and include_prior_dates:
             found = look_up(Lookup("runs", Runs(dag_ids=names(dag_id), run_ids=(run_id,)), limit=1))
-            date = found[0][7] if found else 0
+            date = RunRow(*found[0]).logical_date if found else 0
         runs = Runs(dag_ids=names(dag_id), until=date)
         if not include_prior_dates:
             runs = replace(runs, run_ids=names(run_id), since=date)
         limit = 1 if map_index is None else None
-        for row in look_up(Lookup("xcoms", runs, names(task_id), key or RETURN_KEY, limit)):
-            if map_index in (None, row[3]):
-                return get_current_context().decode(row[5])
+        for row in _xcoms(runs, names(task_id), key or RETURN_KEY, limit):
+            if map_index in (None, row.map_index):
+                return get_current_context().decode(row.value)
         return None
 
     @classmethod

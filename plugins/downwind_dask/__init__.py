@@ -1,3 +1,5 @@
+"""Runs task bodies on a Dask cluster: `executor="dask"`."""
+
 from downwind import DagError
 
 

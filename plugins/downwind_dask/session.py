@@ -70,9 +70,8 @@ class Session:
         self._settings = self._settings or Desk(remote)
         self._tries[key] = sent = _Try(remote, placement)
         try:
-            if (
-                job.try_number > 1 or job.wake
-            ):  # an engine that crashed or was cut off may have left one running
+            # An engine that crashed or was cut off may have left an earlier try running.
+            if job.try_number > 1 or job.wake:
                 self.line.send(Fence(key))
                 if type(await sent.news) is not Fence:
                     return None

@@ -12,7 +12,7 @@ from downwind import (
     get_current_context,
 )
 from downwind.plugin import settle
-from downwind_sensors.bash import ShellMixin
+from downwind_sensors.shell_task import ShellMixin
 
 
 class BashMixin(ShellMixin):

@@ -4,14 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from inspect import Parameter, getdoc, signature
 from pathlib import Path
-from typing import (
-    Any,
-    ParamSpec,
-    Protocol,
-    TypeVar,
-    Unpack,
-    overload,
-)
+from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from downwind.authoring.dag import DAG, DagOptions
 from downwind.authoring.expansion import Expansion, MappedArgument, Rows

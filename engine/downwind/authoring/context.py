@@ -13,7 +13,7 @@ from downwind.authoring.params import NOTSET
 from downwind.authoring.settings import Connection, Variable
 from downwind.authoring.task_instance import DagRun, TaskInstance
 from downwind.core.jobs import Channel, Job
-from downwind.core.lookups import Lookup, Runs
+from downwind.core.lookups import Lookup, RunRow, Runs
 from downwind.core.states import RunState
 from downwind.store import codec
 
@@ -74,15 +74,15 @@ def _of_task(field: Callable[["Context"], Any]) -> Callable[["Context"], Any]:
 
 
 _LAST_SUCCESS_COLUMNS = {
-    "prev_data_interval_start_success": 8,
-    "prev_data_interval_end_success": 9,
-    "prev_start_date_success": 11,
-    "prev_end_date_success": 12,
+    "prev_data_interval_start_success": "interval_start",
+    "prev_data_interval_end_success": "interval_end",
+    "prev_start_date_success": "started",
+    "prev_end_date_success": "ended",
 }
 
 
-def _of_last_success(column: int) -> Callable[["Context"], Any]:
-    return lambda context: context.moment(row[column] if (row := context.last_success) else None)
+def _of_last_success(column: str) -> Callable[["Context"], Any]:
+    return lambda context: context.moment(getattr(row, column) if (row := context.last_success) else None)
 
 
 class Context(MutableMapping[str, Any]):
@@ -171,14 +171,13 @@ class Context(MutableMapping[str, Any]):
         return from_timestamp(timestamp)
 
     @cached_property
-    def last_success(self) -> tuple[Any, ...] | None:
-        """The row of the DAG's latest successful run before this one."""
+    def last_success(self) -> RunRow | None:
+        """The DAG's latest successful run before this one."""
         run = self.job.run
         before = None if run.logical_date is None else run.logical_date - 1e-6
         runs = Runs(dag_ids=(run.dag_id,), states=(RunState.SUCCESS.value,), until=before)
-        return next(
-            (row for row in self.channel.look_up(Lookup("runs", runs, limit=2)) if row[0] != run.key), None
-        )
+        rows = map(RunRow._make, self.channel.look_up(Lookup("runs", runs, limit=2)))
+        return next((row for row in rows if row.key != run.key), None)
 
     def storable(self, value: Any) -> Any:
         """What is stored for a value that the task returns or pushes."""

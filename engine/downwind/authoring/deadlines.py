@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from downwind.authoring.dates import to_timestamp
 from downwind.authoring.options import Duration
+from downwind.authoring.signatures import parameters_of
 from downwind.core.errors import DagError
 from downwind.core.schedule import DeadlineSpec
 
@@ -67,8 +68,6 @@ class SyncCallback:
         self.function, self.kwargs = callback_callable, dict(kwargs or {})
 
     def __call__(self, context: Any) -> Any:
-        from downwind.authoring.python import parameters_of
-
         if isinstance(self.function, type):
             return self.function(**self.kwargs)(context)
         parameters = parameters_of(self.function)

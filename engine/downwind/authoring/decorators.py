@@ -3,17 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from inspect import signature
-from typing import (
-    Any,
-    ParamSpec,
-    Protocol,
-    Self,
-    TypeVar,
-    get_origin,
-    is_typeddict,
-    overload,
-)
+from typing import Any, ParamSpec, Protocol, Self, TypeVar, get_origin, is_typeddict, overload
 
+from downwind.authoring.branching import BranchPythonOperator, ShortCircuitOperator
 from downwind.authoring.context import Context
 from downwind.authoring.exceptions import AirflowSkipException
 from downwind.authoring.expansion import Expansion, Rows
@@ -21,13 +13,9 @@ from downwind.authoring.factory import Factory
 from downwind.authoring.groups import TaskGroup, group_for
 from downwind.authoring.lazy import Lazy, TaskOutput, outputs_in
 from downwind.authoring.options import as_list
-from downwind.authoring.python import (
-    BranchPythonOperator,
-    PythonOperator,
-    ShortCircuitOperator,
-    parameters_of,
-)
+from downwind.authoring.python import PythonOperator
 from downwind.authoring.scope import running, then
+from downwind.authoring.signatures import parameters_of
 from downwind.core.errors import DagError, InvalidInput, suggest
 
 P = ParamSpec("P")

@@ -6,15 +6,11 @@ from inspect import Parameter, signature
 from typing import TYPE_CHECKING, Any
 
 from downwind.authoring.groups import group_for
+from downwind.authoring.signatures import keyword_names
 from downwind.core.errors import DagError
 
 if TYPE_CHECKING:
     from downwind.authoring.operator import BaseOperator
-
-
-def keyword_names(function: Callable[..., Any]) -> list[str]:
-    named = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
-    return [name for name, parameter in signature(function).parameters.items() if parameter.kind in named]
 
 
 def with_defaults(init: Callable[..., None]) -> Callable[..., None]:

@@ -1,19 +1,16 @@
 """Deferring to a custom trigger, and the jobs that run one."""
 
 import asyncio
-import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from inspect import isawaitable, iscoroutinefunction
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, ClassVar
-from weakref import WeakValueDictionary
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, json
 
 from downwind.authoring.dates import to_seconds, to_timestamp
-from downwind.authoring.defaults import keyword_names
 from downwind.authoring.exceptions import (
     AirflowFailException,
     AirflowSkipException,
@@ -21,6 +18,7 @@ from downwind.authoring.exceptions import (
     TaskDeferralError,
 )
 from downwind.authoring.scope import is_on_loop, running, settle, then
+from downwind.authoring.triggers import BaseTrigger, TaskEndEvent, TriggerEvent, loaded_triggers, path_of
 from downwind.core.errors import InvalidInput, suggest
 from downwind.core.outcomes import Wait
 from downwind.core.states import TaskState
@@ -31,90 +29,6 @@ if TYPE_CHECKING:
 TRIGGER = "trigger"
 """The name of the watcher of custom triggers, and of the probe that runs one."""
 _LAST_DATE = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
-
-_loaded: WeakValueDictionary[str, type["BaseTrigger"]] = WeakValueDictionary()
-
-
-class TriggerEvent:
-    """What a trigger yields. The task resumes with the payload as its `event`."""
-
-    task_instance_state: ClassVar[TaskState | None] = None
-
-    def __init__(self, payload: Any = None) -> None:
-        self.payload = payload
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.payload!r})"
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other) == vars(self)
-
-
-class TaskEndEvent(TriggerEvent):
-    """Ends the task without resuming it."""
-
-    def __init__(self, *, xcoms: Mapping[str, Any] | None = None) -> None:
-        super().__init__(self.task_instance_state)
-        self.xcoms = xcoms
-
-
-class TaskSuccessEvent(TaskEndEvent):
-    """Yielded by a trigger to end its task in success without resuming it."""
-
-    task_instance_state = TaskState.SUCCESS
-
-
-class TaskFailedEvent(TaskEndEvent):
-    """Yielded by a trigger to fail its task without resuming it."""
-
-    task_instance_state = TaskState.FAILED
-
-
-class TaskSkippedEvent(TaskEndEvent):
-    """Yielded by a trigger to skip its task without resuming it."""
-
-    task_instance_state = TaskState.SKIPPED
-
-
-class BaseTrigger:
-    """Subclass it and write `run`. It is rebuilt from `serialize()`, again after every restart."""
-
-    task_instance: Any = None
-    trigger_id: int | None = None
-    fires_at: datetime | None = None
-    """Set by a trigger that only waits for a time. It then costs a timer, and `run` is not called."""
-    end_from_trigger = False
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        _loaded[_name_of(cls)] = cls
-
-    def __init__(self, **kwargs: Any) -> None:
-        pass
-
-    def serialize(self) -> tuple[str, dict[str, Any]]:
-        """Its class's path and its arguments: by default, the attributes that are named like them."""
-        names = keyword_names(type(self).__init__)[1:]
-        if missing := [name for name in names if not hasattr(self, name)]:
-            raise InvalidInput(
-                f"{type(self).__name__} does not keep its argument {missing[0]!r} as an attribute of that "
-                "name. Do so, or give it a serialize() method."
-            )
-        return _name_of(type(self)), {name: getattr(self, name) for name in names}
-
-    def run(self) -> AsyncIterator[TriggerEvent]:
-        """An async generator. Its first event ends the wait."""
-        raise NotImplementedError(f"{type(self).__name__} needs an `async def run(self)` that yields.")
-
-    async def cleanup(self) -> None:
-        """Called whenever `run` has stopped, for whatever reason, a shutdown included."""
-
-    async def on_kill(self) -> None:
-        """Called when the task is cleared, marked or cancelled while it waits. Never for a restart."""
-
-    @property
-    def log(self) -> logging.Logger:
-        return logging.getLogger("downwind.task")
 
 
 class _Serialised(Struct, array_like=True):
@@ -163,7 +77,7 @@ class TaskDeferred(Suspend):
         kind = type(trigger)
         stored = _Serialised(
             path,
-            _name_of(kind) if path.endswith(kind.__name__) else path,
+            path_of(kind) if path.endswith(kind.__name__) else path,
             context.encode(dict(arguments), f"An argument of {kind.__name__}"),
         )
         return Wait(
@@ -268,7 +182,7 @@ async def run_probe(context: "Context") -> str:
 def _rebuild(text: str, context: "Context") -> BaseTrigger:
     stored = json.decode(text, type=_Serialised)
     try:
-        kind = _loaded.get(stored.own_name) or resolve_name(stored.path)
+        kind = loaded_triggers.get(stored.own_name) or resolve_name(stored.path)
     except (ImportError, AttributeError, ValueError) as error:
         raise TaskDeferralError(f"The trigger {stored.path} cannot be found any more: {error}") from None
     if not (isinstance(kind, type) and issubclass(kind, BaseTrigger)):
@@ -276,7 +190,3 @@ def _rebuild(text: str, context: "Context") -> BaseTrigger:
     trigger = kind(**context.decode(stored.arguments))
     trigger.task_instance = context["ti"]
     return trigger
-
-
-def _name_of(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__qualname__}"

@@ -21,10 +21,10 @@ from downwind.authoring.exceptions import (
 from downwind.authoring.notices import callbacks_for
 from downwind.authoring.operator import BaseOperator
 from downwind.authoring.options import as_list
-from downwind.authoring.python import is_async_callable
 from downwind.authoring.rendered import rendered_fields
 from downwind.authoring.retry_policy import RetryAction
-from downwind.authoring.scope import running
+from downwind.authoring.scope import run_through, running
+from downwind.authoring.signatures import is_async_callable
 from downwind.authoring.tracebacks import describe
 from downwind.core.errors import InvalidInput, TaskError
 from downwind.core.jobs import RENDER, Channel, Job
@@ -42,12 +42,7 @@ _MAX_TRACEBACK_CHARS = 100_000
 
 def run_job_blocking(dag: "DAG", job: Job, channel: Channel, context: Context | None = None) -> Outcome:
     """Run a job in a thread that has no event loop. Whatever must be awaited goes to `channel.block_on`."""
-    try:
-        run_job(dag, job, channel, blocking=True, context=context).send(None)
-    except StopIteration as returned:
-        outcome: Outcome = returned.value
-        return outcome
-    raise AssertionError("a blocking job never suspends")
+    return run_through(run_job(dag, job, channel, blocking=True, context=context))
 
 
 async def run_killable_job(dag: "DAG", job: Job, channel: Channel) -> Outcome:

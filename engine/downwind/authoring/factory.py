@@ -2,18 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from functools import update_wrapper
-from typing import (
-    Any,
-    Generic,
-    ParamSpec,
-    Self,
-    TypeVar,
-)
+from typing import Any, Generic, ParamSpec, Self, TypeVar
 
 from downwind.authoring.expansion import Product
-from downwind.authoring.python import (
-    parameters_of,
-)
+from downwind.authoring.signatures import parameters_of
 from downwind.core.errors import DagError, suggest
 
 P = ParamSpec("P")

@@ -7,8 +7,8 @@ from functools import wraps
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Self, Unpack
 
-from downwind.authoring.defaults import keyword_names, with_defaults
-from downwind.authoring.deferral import BaseTrigger, TaskDeferred, resume
+from downwind.authoring.defaults import with_defaults
+from downwind.authoring.deferral import TaskDeferred, resume
 from downwind.authoring.groups import TaskGroup, group_for
 from downwind.authoring.lazy import TaskOutput, outputs_in
 from downwind.authoring.options import TASK_CHECKS, Check, Hooks, TaskOptions, as_list, checked
@@ -17,6 +17,8 @@ from downwind.authoring.params import Params
 from downwind.authoring.retry_policy import RetryPolicy
 from downwind.authoring.scope import running, settle
 from downwind.authoring.setups import SetupBlock, open_blocks
+from downwind.authoring.signatures import keyword_names
+from downwind.authoring.triggers import BaseTrigger
 from downwind.authoring.wiring import Wirable
 from downwind.core.errors import DagError
 from downwind.core.names import check_id
@@ -362,26 +364,3 @@ class BaseOperator(Wirable):
 
     def __exit__(self, *_: object) -> None:
         open_blocks.get()[-1].close()
-
-
-class EmptyOperator(BaseOperator):
-    """Does nothing. It succeeds at once, without taking a slot."""
-
-    async def execute(self, context: "Context") -> None:
-        pass
-
-    @property
-    def is_empty(self) -> bool:
-        kind = type(self)
-        overridden = (kind.execute, kind.pre_execute, kind.post_execute) != _EMPTY_METHODS
-        hooks = (
-            self.on_execute_callback,
-            self.on_success_callback,
-            self.pre_execute_hook,
-            self.post_execute_hook,
-            self.outlets,
-        )
-        return not overridden and not any(hooks)
-
-
-_EMPTY_METHODS = (EmptyOperator.execute, EmptyOperator.pre_execute, EmptyOperator.post_execute)

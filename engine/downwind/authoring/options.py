@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 from downwind.authoring.dates import to_seconds
 from downwind.authoring.retry_policy import RetryPolicy
 from downwind.core.errors import DagError, suggest
+from downwind.core.plan import DEFAULT_POOL
 from downwind.core.states import TriggerRule, WeightRule
 from downwind.schedules.assets import Asset
 
@@ -174,7 +175,7 @@ TASK_CHECKS: dict[str, Check] = {
     "executor": optional(text),
     "executor_config": optional(_json_object),
     "queue": optional(text),
-    "pool": lambda value: text(value or "default_pool"),
+    "pool": lambda value: text(value or DEFAULT_POOL),
     "pool_slots": whole(1),
     "priority_weight": whole(),
     "weight_rule": one_of(WeightRule),

@@ -4,7 +4,7 @@ Context variables keep threads and tasks that build or run DAGs at the same time
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -47,6 +47,16 @@ def settle(value: Any) -> Any:
         return value
     context = running.get()
     return context.channel.block_on(value) if context else asyncio.run(awaited(value))
+
+
+def run_through(steps: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine in blocking code, where it waits for everything in place and so never suspends."""
+    try:
+        steps.send(None)
+    except StopIteration as returned:
+        result: T = returned.value
+        return result
+    raise AssertionError("blocking code never suspends")
 
 
 def then(value: Any, step: Callable[[Any], Any]) -> Any:

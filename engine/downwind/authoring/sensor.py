@@ -23,8 +23,8 @@ from downwind.authoring.exceptions import (
 from downwind.authoring.operator import BaseOperator, callable_from_blocking_code
 from downwind.authoring.options import Check, Duration, checked, duration, flag, one_of, optional
 from downwind.authoring.overrides import Caller, caller_of
-from downwind.authoring.python import is_async_callable
-from downwind.authoring.scope import get_current_context, is_on_loop, settle
+from downwind.authoring.scope import get_current_context, is_on_loop, run_through, settle
+from downwind.authoring.signatures import is_async_callable
 from downwind.core.errors import DagError
 from downwind.core.outcomes import Wait
 from downwind.core.plan import Patience
@@ -281,7 +281,8 @@ class BaseSensorOperator(BaseOperator):
         if self.reschedule or not (polls or caller is not Caller.NOTHING):
             return Suspend(wait)
         declared = vars(context.dag.task_dict[context.job.task_id])
-        return Suspend(wait, {k: v for k, v in vars(self).items() if declared.get(k, _CHECKS) is not v})
+        changed = {k: v for k, v in vars(self).items() if k not in declared or declared[k] is not v}
+        return Suspend(wait, changed)
 
     def _acts_on_its_result(self) -> bool:
         """If not, the watcher's event becomes the result without the DAG's code being called."""
@@ -332,10 +333,4 @@ def _has_wait_record(kind: type) -> bool:
 
 def _in_this_thread(steps: Coroutine[Any, Any, Any]) -> Any:
     """On the loop, leave a coroutine to be awaited. Elsewhere `settle` keeps it from ever suspending."""
-    if is_on_loop():
-        return steps
-    try:
-        steps.send(None)
-    except StopIteration as returned:
-        return returned.value
-    raise AssertionError("blocking code never suspends")
+    return steps if is_on_loop() else run_through(steps)

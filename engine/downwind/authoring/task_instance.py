@@ -8,7 +8,7 @@ from uuid import NAMESPACE_URL, uuid5
 
 from downwind.authoring.lazy import pull_output
 from downwind.core.errors import InvalidInput
-from downwind.core.lookups import Lookup, Runs
+from downwind.core.lookups import Lookup, Runs, XComRow
 from downwind.core.names import check_name
 from downwind.core.plan import RETURN_KEY
 from downwind.core.states import RunState, TaskState
@@ -121,13 +121,9 @@ class TaskInstance:
         several = not isinstance(task_ids, str | None) or not isinstance(map_indexes, int | None)
         if task_ids is None:
             task_ids, map_indexes = self.task_id, self.map_index if map_indexes is None else map_indexes
-        indexes = (
-            None
-            if map_indexes is None
-            else [map_indexes]
-            if isinstance(map_indexes, int)
-            else list(map_indexes)
-        )
+        if isinstance(map_indexes, int):
+            map_indexes = [map_indexes]
+        indexes = None if map_indexes is None else list(map_indexes)
         runs = self.runs_to_pull_from(dag_id, run_id, include_prior_dates)
         texts: list[str | None] = []
         for task_id in _listed(task_ids):
@@ -167,11 +163,7 @@ class TaskInstance:
         """One task's encoded XComs by map index, from the latest of `runs` that has any."""
         context = self._context
         if runs:
-            latest = context.channel.look_up(Lookup("xcoms", runs, (task_id,), key, limit=1))
-            if latest and latest[0][3] >= 0:
-                run = Runs(dag_ids=runs.dag_ids, run_ids=(latest[0][1],))
-                latest = context.channel.look_up(Lookup("xcoms", run, (task_id,), key))
-            return dict(sorted((row[3], row[5]) for row in latest))
+            return self._xcoms_of_latest(runs, task_id, key)
         source = context.dag.task_dict.get(task_id)
         if indexes is None and source and source.is_mapped:
             return dict(context.channel.pull_mapped(task_id, key))
@@ -182,6 +174,16 @@ class TaskInstance:
             for index in ([-1] if indexes is None else indexes)
         }
         return {index: text for index, text in texts.items() if text is not None}
+
+    def _xcoms_of_latest(self, runs: Runs, task_id: str, key: str) -> dict[int, str]:
+        def find(among: Runs, limit: int | None) -> list[XComRow]:
+            lookup = Lookup("xcoms", among, (task_id,), key, limit)
+            return list(map(XComRow._make, self._context.channel.look_up(lookup)))
+
+        rows = find(runs, 1)
+        if rows and rows[0].map_index >= 0:  # a mapped task has more in that run
+            rows = find(Runs(dag_ids=runs.dag_ids, run_ids=(rows[0].run_id,)), None)
+        return dict(sorted((row.map_index, row.value) for row in rows))
 
 
 def _listed(task_ids: str | Iterable[str]) -> Iterable[str]:

@@ -1,6 +1,6 @@
 """Read-only questions that a task may ask about any run, finished or not. Values are encoded."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -19,12 +19,11 @@ class Runs(Struct, frozen=True, kw_only=True):
 
 
 class Lookup(Struct, frozen=True):
-    """Its answer is a list of rows. Those of instances and XComs start with the DAG id and the run id.
+    """Its answer is a list of plain tuples.
 
-    - runs: a `RunInfo`'s fields from `key` to `logical_date`, then the interval's start and end, the state,
-      and when it started and ended.
-    - instances: task id, map index, state, try number, started and ended.
-    - xcoms: task id, map index, key and value; within one run, the task that ended last comes first.
+    - runs: the fields of a `RunRow`.
+    - instances: DAG id, run id, task id, map index, state, try number, started and ended.
+    - xcoms: the fields of an `XComRow`; within one run, the task that ended last comes first.
     """
 
     kind: Literal["runs", "instances", "xcoms"]
@@ -33,3 +32,28 @@ class Lookup(Struct, frozen=True):
     key: str = ""
     """Without one, every XCom that was pushed."""
     limit: int | None = None
+
+
+class RunRow(NamedTuple):
+    key: int
+    dag_id: str
+    run_id: str
+    created: float
+    run_after: float
+    run_type: str
+    conf: str
+    logical_date: float | None
+    interval_start: float | None
+    interval_end: float | None
+    state: str
+    started: float
+    ended: float
+
+
+class XComRow(NamedTuple):
+    dag_id: str
+    run_id: str
+    task_id: str
+    map_index: int
+    key: str
+    value: str

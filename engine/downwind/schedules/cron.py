@@ -18,7 +18,7 @@ from downwind.schedules.zones import find_zone
 if TYPE_CHECKING:
     from croniter import croniter
 
-PRESETS = {
+CRON_PRESETS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
     "@midnight": "0 0 * * *",
@@ -65,11 +65,11 @@ class Cron:
 def _parse(expression: str) -> "croniter":
     from croniter import CroniterBadDateError, croniter
 
-    fields = PRESETS.get(expression.strip().lower(), expression)
+    fields = CRON_PRESETS.get(expression.strip().lower(), expression)
     if len(fields.split()) not in (5, 6):
         raise DagError(
             f"{expression!r} is not a schedule. Write five cron fields (minute, hour, day, month, weekday) "
-            f"as in '30 6 * * 1-5', or one of: {', '.join(PRESETS)}, @once, @continuous."
+            f"as in '30 6 * * 1-5', or one of: {', '.join(CRON_PRESETS)}, @once, @continuous."
         )
     if _RANDOM.search(fields):
         raise DagError(f"The cron {expression!r} has an R, which would change at each load. Pick a number.")

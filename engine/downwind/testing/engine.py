@@ -23,10 +23,11 @@ from downwind.runtime.leader import Leader
 from downwind.runtime.reports import RunReport
 from downwind.store.care import as_file
 from downwind.store.opening import open_store
-from downwind.store.protocol import Query, Row, Store, Write
+from downwind.store.protocol import Store
 from downwind.testing.clock import VirtualClock
 from downwind.testing.sleeps import Sleeps
 from downwind.testing.stand_ins import StandIn
+from downwind.testing.store import FragileStore
 
 Span = timedelta | float
 
@@ -58,7 +59,7 @@ class VirtualEngine(Engine):
         self._cleanup = ExitStack()
         folder = store or self._cleanup.enter_context(TemporaryDirectory(prefix="downwind-"))
         place = store or Path(folder, "state.db")
-        self._fragile = _FragileStore(open_store(place, options.pop("synchronous", "NORMAL")))
+        self._fragile = FragileStore(open_store(place, options.pop("synchronous", "NORMAL")))
         super().__init__(
             cast(Store, self._fragile), dags, clock=self.clock, **{"drain_seconds": 0, **options}
         )
@@ -221,38 +222,3 @@ def _seconds(span: Span) -> float:
         return to_seconds(span)
     except ValueError as error:
         raise InvalidInput(f"Expected {error}, not {span!r}.") from None
-
-
-class _FragileStore:
-    """Wraps a Store, to tell when it is in use. It can lose its commits as a dying process does."""
-
-    def __init__(self, store: Store) -> None:
-        self.store = store
-        self.is_cut_off = False
-        self.calls = 0
-        self.idle = asyncio.Event()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.store, name)
-
-    async def commit(self, writes: Iterable[Write]) -> None:
-        if not self.is_cut_off:
-            with self:
-                await self.store.commit(writes)
-
-    async def read(self, *queries: Query) -> list[list[Row]]:
-        with self:
-            return await self.store.read(*queries)
-
-    async def browse(self, *queries: Query) -> list[list[Row]]:
-        with self:
-            return await self.store.browse(*queries)
-
-    def __enter__(self) -> None:
-        self.calls += 1
-        self.idle.clear()
-
-    def __exit__(self, *_: object) -> None:
-        self.calls -= 1
-        if not self.calls:
-            self.idle.set()

@@ -12,6 +12,7 @@ from downwind.authoring.scope import then
 from downwind.core.errors import InvalidInput
 from downwind.core.jobs import Channel, Job
 from downwind.core.outcomes import Outcome
+from downwind.core.plan import RETURN_KEY
 from downwind.loading.source import DagSource
 from downwind.runtime.executors import LoopExecutor
 
@@ -45,7 +46,7 @@ def _sketch(source: DagSource, task_id: str) -> DAG:
     tasks = source.plan.tasks
     if any(spec.is_branch and spec.task_id == task_id for spec in tasks):
         raise InvalidInput(f"Branch {task_id!r} is in an Airflow file, where its choice cannot be replaced.")
-    by_key = any(owner == task_id and key != "return_value" for spec in tasks for owner, key in spec.inputs)
+    by_key = any(owner == task_id and key != RETURN_KEY for spec in tasks for owner, key in spec.inputs)
     dag = DAG(source.plan.dag_id)
     BaseOperator(task_id=task_id, dag=dag, multiple_outputs=by_key)
     return dag

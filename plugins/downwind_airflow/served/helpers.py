@@ -10,17 +10,8 @@ from downwind.plugin import NOTSET, parameters_of
 
 T = TypeVar("T")
 
-XCOM_RETURN_KEY = "return_value"
 ArgNotSet = type(NOTSET)
 DagStateChangeCallback = Callable[[Any], None]
-cron_presets = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@quarterly": "0 0 1 */3 *",
-    "@yearly": "0 0 1 1 *",
-}
 
 
 class LoggingMixin:

@@ -187,9 +187,8 @@ async def get_dag(engine: Engine, dag_id: str) -> Dag:
 @route("PATCH", "/dags/{dag_id}")
 async def patch_dag(engine: Engine, dag_id: str, body: DagChange, update_mask: tuple[str, ...] = ()) -> Dag:
     """Pause or unpause."""
-    await (engine.pause if changes_of(body, update_mask, ["is_paused"])["is_paused"] else engine.unpause)(
-        dag_id
-    )
+    is_paused = changes_of(body, update_mask, ["is_paused"])["is_paused"]
+    await (engine.pause(dag_id) if is_paused else engine.unpause(dag_id))
     return await get_dag(engine, dag_id)
 
 
