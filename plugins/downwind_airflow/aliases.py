@@ -169,7 +169,7 @@ alias(".served.plugins", "AirflowPlugin", "plugins_manager sdk.plugins_manager")
 
 # Helpers
 alias(".served.timezone", "*", "utils.timezone sdk.timezone")
-alias(".served.timezone", "days_ago", "utils.dates")
+alias(".served.dates", "days_ago date_range", "utils.dates")
 alias("datetime", "datetime timedelta", "utils.dates")
 alias("downwind.plugin", "cron_presets=CRON_PRESETS", "utils.dates")
 alias(".served.helpers", "apply_defaults=unchanged", "utils.decorators utils")

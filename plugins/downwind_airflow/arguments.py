@@ -46,6 +46,12 @@ def _number(value: Any) -> Any:
     return value
 
 
+def _retries(value: Any) -> Any:
+    """Airflow takes a negative number, and makes no retry."""
+    number = _number(value)
+    return max(number, 0) if type(number) is int else number
+
+
 def _date(value: Any) -> Any:
     return timezone.parse(value) if isinstance(value, str) and value else value or None
 
@@ -114,11 +120,12 @@ TASK_CHECKS: dict[str, Check] = _loosened(
     BaseOperator.argument_checks,
     {
         **dict.fromkeys(_TASK_FLAGS, bool),
-        **dict.fromkeys(("retries", "priority_weight", "pool_slots"), _number),
-        **dict.fromkeys(("max_active_tis_per_dag", "max_active_tis_per_dagrun"), _number),
+        **dict.fromkeys(("pool_slots", "max_active_tis_per_dag", "max_active_tis_per_dagrun"), _number),
         **dict.fromkeys(("start_date", "end_date"), _date),
         **dict.fromkeys(("doc", "doc_md", "queue"), _text),
         **{f"on_{event}_callback": _callbacks for event in (*_EVENTS, "execute", "retry", "skipped")},
+        "retries": _retries,
+        "priority_weight": lambda value: 1 if value is None else _number(value),
         "owner": lambda value: str(value or ""),
         "retry_exponential_backoff": lambda value: value or False,
         "trigger_rule": _rule,

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from graphlib import TopologicalSorter
+from operator import attrgetter
 from os.path import relpath
 from typing import Any, NoReturn
 
 import pendulum
 
 import downwind
-from downwind import DagError, DataInterval, RunState, TimeRestriction
-from downwind.plugin import NOTSET, CronNeverFires, Params, Runs, as_list, settle
+from downwind import DagError, DataInterval, InvalidInput, RunState, TimeRestriction, get_current_context
+from downwind.plugin import NOTSET, CronNeverFires, Params, Runs, as_list, settle, then
 from downwind_airflow import active
 from downwind_airflow.arguments import DAG_CHECKS, OLD_DATE_SWITCHES
 from downwind_airflow.config import conf, default_zone
@@ -55,6 +56,12 @@ class DAG(downwind.DAG, LoggingMixin):
         for name in ("max_active_runs", "max_active_tasks"):
             if options.get(name) is None:
                 options.pop(name, None)
+        if type(limit := options.get("max_active_runs")) is int and limit <= 0:
+            active.note(
+                f"DAG {dag_id!r} is not scheduled, since with max_active_runs={limit} Airflow starts no run. "
+                "Runs that are triggered go one at a time."
+            )
+            options |= {"schedule": None, "max_active_runs": 1}
         if isinstance(defaults := options.get("default_args"), dict):
             dates = {name: defaults[name] for name in ("start_date", "end_date") if name in defaults}
             options["default_args"] = defaults | {name: DAG_CHECKS[name](at) for name, at in dates.items()}
@@ -191,6 +198,11 @@ class DAG(downwind.DAG, LoggingMixin):
         return run and run.logical_date
 
     latest_execution_date = property(get_latest_execution_date)
+
+    def get_is_paused(self, session: Any = None) -> Any:
+        if not active.in_task():
+            raise InvalidInput("Whether a DAG is paused can be asked only inside a task or a callback.")
+        return then(get_current_context().channel.engine.dag_status(self.dag_id), attrgetter("paused"))
 
     # The rest
 

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 DEFAULT_CONNECTION = "smtp_default"
 _SETTING = "AIRFLOW__SMTP__SMTP_"
-_IMPLICIT_TLS_PORT = 465
 
 
 def send_mail(
@@ -32,13 +31,14 @@ def send_mail(
     import ssl
 
     server = _server(conn_id)
-    extra, host, port = server.extra_dejson, server.host or "", server.port or smtplib.SMTP_PORT
+    extra, host = server.extra_dejson, server.host or ""
+    port = server.port or (smtplib.SMTP_SSL_PORT if _is_true(extra.get("ssl")) else smtplib.SMTP_PORT)
     sender = sender or extra.get("from_email") or "downwind@localhost"
     message = build_message({"From": sender, "To": to, **(headers or {})}, subject, text, subtype, files)
 
     tls, timeout = ssl.create_default_context(cafile=extra.get("cafile")), float(extra.get("timeout", 30))
     is_plain = _is_true(extra.get("disable_tls"))
-    is_implicit = _is_true(extra.get("ssl")) or (port == _IMPLICIT_TLS_PORT and not is_plain)
+    is_implicit = _is_true(extra.get("ssl")) or (port == smtplib.SMTP_SSL_PORT and not is_plain)
     with (
         smtplib.SMTP_SSL(host, port, timeout=timeout, context=tls)
         if is_implicit

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta
 from math import inf
 from time import time as system_time
@@ -184,9 +185,11 @@ def _now() -> float:
         return system_time()
 
 
-def _seconds(span: object, what: str) -> float:
+def _seconds(span: Any, what: str) -> float:
     """A bare number is in minutes, as in Airflow."""
-    try:
-        return span.total_seconds() if isinstance(span, timedelta) else 60.0 * int(span)  # type: ignore[call-overload]
-    except (TypeError, ValueError):
-        raise InvalidInput(f"{what} must be a timedelta or whole minutes, not {span!r:.80}.") from None
+    if isinstance(span, timedelta):
+        return span.total_seconds()
+    with suppress(TypeError, ValueError):
+        if (minutes := float(span)).is_integer():
+            return 60 * minutes
+    raise InvalidInput(f"{what} must be a timedelta or whole minutes, not {span!r:.80}.")

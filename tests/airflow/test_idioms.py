@@ -131,3 +131,38 @@ async def test_the_macros_and_types_of_the_task_sdk(project, start):
     """
     engine = await start(project({"dags/one.py": file}), schedules=False)
     assert results(await (await engine.trigger("one")).wait()) == {"read": ["2024-03-01", True, True]}
+
+
+async def test_limits_that_airflow_takes_though_they_make_no_sense(project, start):
+    body = """
+        with DAG("one", start_date=datetime(2024, 1, 1), schedule_interval="@daily", max_active_runs=0):
+            @task(retries=-1, priority_weight=None)
+            def read(dag, task):
+                return [task.retries, task.priority_weight, dag.schedule_interval, dag.get_is_paused()]
+            read()
+    """
+    assert await results_of(project, start, body) == {"read": [0, 1, None, False]}
+
+
+async def test_ranges_of_dates(project, start):
+    body = """
+        from airflow.utils.dates import cron_presets, date_range
+
+        first, day = datetime(2024, 1, 30), timedelta(days=1)
+        ranges = [
+            date_range(first, datetime(2024, 2, 1), delta=day),
+            date_range(first, num=-2, delta=day),
+            date_range(first, datetime(2024, 3, 1), delta=cron_presets["@monthly"]),
+            date_range(first, num=-2, delta="@monthly"),
+            date_range(first, num=2),
+        ]
+        with DAG("one", schedule_interval=None):
+            task(lambda: [[f"{at:%m-%d %H%Z}" for at in dates] for dates in ranges], task_id="read")()
+    """
+    assert (await results_of(project, start, body))["read"] == [
+        ["01-30 00UTC", "01-31 00UTC", "02-01 00UTC"],
+        ["01-29 00UTC", "01-30 00UTC"],
+        ["01-30 00UTC", "02-01 00UTC", "03-01 00UTC"],
+        ["01-01 00UTC", "01-30 00UTC"],
+        [],
+    ]

@@ -49,3 +49,12 @@ async def test_times_that_have_passed_or_never_come(virtual_engine):
 def test_an_unknown_weekday_is_refused():
     with pytest.raises(DagError, match="Monday"):
         DayOfWeekSensor(task_id="s", week_day="Mondy")
+
+
+@pytest.mark.parametrize("minutes", [0.5, "1.5", float("inf"), "soon"])
+async def test_minutes_that_are_not_whole_are_refused_rather_than_cut_short(virtual_engine, minutes):
+    with DAG("d") as dag:
+        WaitSensor(task_id="s", time_to_wait=minutes)
+    [task] = (await (await virtual_engine(dag)).run(dag)).tasks
+    assert task.state == "failed"
+    assert "whole minutes" in task.error

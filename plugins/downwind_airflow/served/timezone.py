@@ -1,4 +1,4 @@
-"""`airflow.utils.timezone`, and `days_ago`."""
+"""`airflow.utils.timezone`."""
 
 import datetime as dt
 from typing import Any
@@ -76,10 +76,3 @@ def datetime(*args: Any, **kwargs: Any) -> dt.datetime:
 
 def parse(string: str, timezone: Any = None, *, strict: bool = False) -> Any:
     return pendulum.parse(string, tz=timezone or default_zone(), strict=strict)
-
-
-def days_ago(n: float, hour: int = 0, minute: int = 0, second: int = 0, microsecond: int = 0) -> dt.datetime:
-    today = dt.datetime.now(default_zone()).replace(
-        hour=hour, minute=minute, second=second, microsecond=microsecond
-    )
-    return today - dt.timedelta(days=n)
