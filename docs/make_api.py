@@ -10,8 +10,9 @@ MODULES = ("downwind", "downwind_sensors", "downwind_operators", "downwind.testi
 WITH_METHODS = ("Engine", "RunHandle", "RunReport", "TaskInstance", "VirtualEngine")
 HEADER = """# API reference
 
-Every public name. `help()` gives the types and the full text. Tasks also take the arguments that
-[every task](authoring.md) takes, and sensors those of [every sensor](sensors.md).
+The names that DAGs, hosts and tests use. `help()` gives the types and the full text. Tasks also take the
+arguments that [every task](authoring.md) takes, and sensors those of [every sensor](sensors.md). Other pages
+have the [web app](web.md#mounting-it), [Dask](scaling.md#task-bodies-on-dask) and [plugins](plugins.md).
 """
 
 

@@ -86,7 +86,7 @@ def _of_last_success(column: str) -> Callable[["Context"], Any]:
 
 
 class Context(MutableMapping[str, Any]):
-    """A mapping whose values are worked out when they are first read. Most tasks read none."""
+    """What a running task knows, by key. Values are worked out when first read, as most tasks read none."""
 
     FIELDS: ClassVar[dict[str, Callable[["Context"], Any]]] = {
         "dag": lambda context: context.dag,

@@ -48,7 +48,7 @@ def callable_from_blocking_code(execute: Callable[..., Any]) -> Callable[..., An
 
 
 class BaseOperator(Wirable):
-    """Subclass it and write `execute`. An `async def` runs on the event loop, a `def` in a thread.
+    """A task. Subclass it and write `execute`: an `async def` runs on the loop, a `def` in a thread.
 
     Each try runs on its own shallow copy, whose `template_fields` have been rendered.
     """

@@ -40,7 +40,7 @@ class RetryDecision:
 
 
 class RetryPolicy:
-    """Subclass it and write `evaluate`."""
+    """Decides whether and when a failed try is retried. Subclass it and write `evaluate`."""
 
     def evaluate(
         self, exception: BaseException, try_number: int, max_tries: int, context: Any = None
@@ -65,7 +65,7 @@ class RetryRule:
 
 
 class ExceptionRetryPolicy(RetryPolicy):
-    """The first rule that matches decides."""
+    """A retry policy in which the first rule that matches the exception decides."""
 
     def __init__(self, rules: Sequence[RetryRule], default: RetryAction = RetryAction.DEFAULT) -> None:
         self.rules, self.default = rules, default

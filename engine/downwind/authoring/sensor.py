@@ -77,7 +77,7 @@ class Cadence(Struct, frozen=True, array_like=True, gc=False):
 
 
 class BaseSensorOperator(BaseOperator):
-    """Subclass it and write `poke`. An `async def` runs on the event loop, a `def` in a thread.
+    """A task that waits. Subclass it and write `poke`: an `async def` runs on the loop, a `def` in a thread.
 
     Args:
         poke_interval: The time between two checks.

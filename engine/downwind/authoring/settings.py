@@ -58,8 +58,10 @@ def _not_found(kind: str, name: str) -> NotFound:
 
 
 class Variable:
-    """Outside a task, as while a DAG file is imported, the engine's process knows only the
-    environment's variables."""
+    """Named text that tasks share: `Variable.get`, `set` and `delete`.
+
+    Outside a task, as while a DAG file is imported, the engine's process knows only the environment's.
+    """
 
     @staticmethod
     def get(

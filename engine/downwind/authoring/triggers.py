@@ -57,7 +57,10 @@ class TaskSkippedEvent(TaskEndEvent):
 
 
 class BaseTrigger:
-    """Subclass it and write `run`. It is rebuilt from `serialize()`, again after every restart."""
+    """What a deferred task waits on. Subclass it and write `run`.
+
+    It is rebuilt from `serialize()`, again after every restart.
+    """
 
     task_instance: Any = None
     trigger_id: int | None = None

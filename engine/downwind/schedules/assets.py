@@ -32,7 +32,10 @@ class BaseAsset:
 
 
 class Asset(BaseAsset):
-    """It is known by its name, which is its URI if it has no other. The rest only describes it."""
+    """Something that tasks update and that DAGs can be scheduled on.
+
+    It is known by its name, which is its URI if it has no other. The rest only describes it.
+    """
 
     def __init__(
         self,

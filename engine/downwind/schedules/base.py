@@ -51,7 +51,7 @@ class DagRunInfo(NamedTuple):
 
 
 class Timetable:
-    """Subclass it and write `next_dagrun_info`. Times are in UTC."""
+    """Says when a DAG runs. Subclass it and write `next_dagrun_info`. Times are in UTC."""
 
     description = ""
     active_runs_limit: int | None = None
