@@ -30,7 +30,7 @@ alias(
 alias("yaml", "safe_load safe_load_all dump safe_dump YAMLError", "utils.yaml sdk.yaml")
 alias("builtins", "AirflowContextDeprecationWarning=DeprecationWarning", "utils.context")
 alias("getpass", "getuser", "utils.platform")
-alias("socket", "get_hostname=getfqdn getfqdn", "utils.net")
+alias("socket", "getfqdn", "utils.net")
 for _names, _modules in {
     "qualname iter_namespace": "utils.module_loading sdk.module_loading",
     "validate_key convert_camel_to_snake as_flattened_list": "utils.helpers",

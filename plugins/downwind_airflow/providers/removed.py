@@ -72,7 +72,7 @@ def _slack_webhook_operator() -> type:
             self, *, http_conn_id: str | None = None, webhook_token: str | None = None, **kwargs: Any
         ) -> None:
             super().__init__(**{"slack_webhook_conn_id": http_conn_id or "", **kwargs})
-            self.webhook_token = webhook_token  # not a template field, since those are stored and shown
+            self.webhook_token = webhook_token  # not a template field, since those are shown
 
         @property
         def hook(self) -> Any:
