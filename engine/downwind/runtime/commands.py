@@ -18,6 +18,7 @@ from downwind.runtime.runs import no_such_run
 from downwind.runtime.waiting.markers import Address, follow_markers
 from downwind.store import codec, rows
 from downwind.store.protocol import Query
+from downwind.store.sql import OF_RUN, RUN_BY_ID
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
@@ -26,7 +27,6 @@ InstanceId = tuple[str, int]
 """A task id and a map index."""
 
 _CLOCK_SKEW_SECONDS = 60
-_OF_RUN = "run_key = (SELECT run_key FROM runs WHERE dag_id = ? AND run_id = ?)"
 
 
 class Trigger(Command[RunInfo]):
@@ -124,8 +124,7 @@ class UnfinishedRuns(Question[list[RunInfo]]):
     """Runs that have ended since then count too: a recovered one may end before anyone can ask."""
 
     async def apply(self, leader: "Leader") -> list[RunInfo]:
-        ours = "FROM runs WHERE dag_id = ? AND (ended = 0 OR ended >= ?) ORDER BY run_key"
-        sql = f"SELECT {rows.columns(rows.RUNS)} {ours}"
+        sql = f"{rows.select(rows.RUNS)} WHERE dag_id = ? AND (ended = 0 OR ended >= ?) ORDER BY run_key"
         [found] = await leader.browse(Query(sql, (self.dag_id, self.as_of)))
         return list(map(rows.run_info, found))
 
@@ -164,7 +163,7 @@ class Result(Question[str | list[str] | None]):
             Query(
                 "SELECT i.map_index, i.state, i.result, i.details, x.value FROM task_instances AS i "
                 "LEFT JOIN xcoms AS x ON (x.run_key, x.task_id, x.map_index, x.name) = "
-                f"(i.run_key, i.task_id, i.map_index, ?) WHERE i.{_OF_RUN} AND i.task_id = ? "
+                f"(i.run_key, i.task_id, i.map_index, ?) WHERE i.{OF_RUN} AND i.task_id = ? "
                 f"AND i.map_index BETWEEN ? AND ? AND i.state <> '{REMOVED}' ORDER BY i.map_index",
                 (self.key, self.dag_id, self.run_id, self.task_id, *self._indexes()),
             )
@@ -197,10 +196,10 @@ class ListTries(StoreQuestion[list[Try]]):
 
     async def apply(self, leader: "Leader") -> list[Try]:
         check_name("The task id", self.task_id, InvalidInput)
-        ours = f"WHERE {_OF_RUN} AND task_id = ? AND map_index = ?"
+        ours = f"WHERE {OF_RUN} AND task_id = ? AND map_index = ?"
         parameters = (self.dag_id, self.run_id, self.task_id, self.map_index)
         version, current, earlier = await leader.read(
-            Query("SELECT version FROM runs WHERE dag_id = ? AND run_id = ?", parameters[:2]),
+            Query(f"SELECT version FROM runs WHERE {RUN_BY_ID}", parameters[:2]),
             Query(
                 f"SELECT try_number, state, started, ended, '', '' FROM task_instances {ours} "
                 "AND started <> 0",

@@ -1,15 +1,17 @@
 """Answers what tasks ask about other runs."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from downwind.core.errors import InvalidInput
-from downwind.core.lookups import Lookup, Runs
+from downwind.core.lookups import Lookup
 from downwind.core.names import check_name
 from downwind.core.plan import RETURN_KEY
 from downwind.core.records import IN_XCOMS
 from downwind.core.states import REMOVED
 from downwind.runtime.command import Question
+from downwind.runtime.queries.paging import Where
 from downwind.store.protocol import Query, Row
+from downwind.store.sql import placeholders
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
@@ -32,7 +34,7 @@ class LookUp(Question[list[Row]]):
 
 
 def query_for(lookup: Lookup) -> Query:
-    terms, parameters = _conditions(lookup)
+    where = _conditions(lookup)
     runs = lookup.runs
     # The bare column has an index, which spares "the run before this one" a sort of the DAG's history.
     dated = runs.logical_dates or runs.since is not None or runs.until is not None
@@ -49,22 +51,19 @@ def query_for(lookup: Lookup) -> Query:
                 f"{_INSTANCE_ID}, '{RETURN_KEY}', CASE WHEN {inline} THEN i.result ELSE x.value END "
                 f"FROM {_INSTANCES} LEFT JOIN xcoms AS x ON {_OF_INSTANCE} AND x.name = '{RETURN_KEY}'"
             )
-            terms.append(f"({inline} OR x.value IS NOT NULL)")
+            where.add(f"({inline} OR x.value IS NOT NULL)")
         else:
             select = f"{_INSTANCE_ID}, x.name, x.value FROM {_INSTANCES} JOIN xcoms AS x ON {_OF_INSTANCE}"
             if lookup.key:
                 check_name("An XCom's key", lookup.key, InvalidInput)
-                terms.append("x.name = ?")
-                parameters.append(lookup.key)
+                where.add("x.name = ?", lookup.key)
         order += ", i.ended = 0 DESC, i.ended DESC"
     limit = "" if lookup.limit is None else f" LIMIT {lookup.limit:d}"
-    return Query(f"SELECT {select} WHERE {' AND '.join(terms)} ORDER BY {order}{limit}", parameters)
+    return Query(f"SELECT {select} {where} ORDER BY {order}{limit}", where.parameters)
 
 
-def _conditions(lookup: Lookup) -> tuple[list[str], list[Any]]:
-    runs: Runs = lookup.runs
-    terms: list[str] = ["1 = 1"]
-    parameters: list[Any] = []
+def _conditions(lookup: Lookup) -> Where:
+    runs, where = lookup.runs, Where()
     for name in (*runs.dag_ids, *runs.run_ids, *runs.states, *runs.run_types, *lookup.task_ids):
         check_name("An id to look up", name, InvalidInput)
     for column, values in (
@@ -76,10 +75,8 @@ def _conditions(lookup: Lookup) -> tuple[list[str], list[Any]]:
         ("i.task_id", lookup.task_ids),
     ):
         if values:
-            terms.append(f"{column} IN ({','.join('?' * len(values))})")
-            parameters += values
+            where.add(f"{column} IN ({placeholders(values)})", *values)
     for term, bound in (("r.logical_date >= ?", runs.since), ("r.logical_date <= ?", runs.until)):
         if bound is not None:
-            terms.append(term)
-            parameters.append(bound)
-    return terms, parameters
+            where.add(term, bound)
+    return where

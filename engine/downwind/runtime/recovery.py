@@ -16,16 +16,12 @@ if TYPE_CHECKING:
 _PAGE = 2000
 _UNFINISHED = "SELECT {} FROM runs WHERE ended = 0 AND run_key > ? ORDER BY run_key LIMIT ?"
 _OWING = "SELECT {} FROM runs WHERE ended <> 0 AND run_key IN (SELECT run_key FROM callbacks)"
-_INSTANCES = (
-    f"SELECT {rows.columns(rows.INSTANCES)} FROM task_instances WHERE run_key IN ({{}}) ORDER BY run_key"
-)
+_INSTANCES = f"{rows.select(rows.INSTANCES)} WHERE run_key IN ({{}}) ORDER BY run_key"
 
 
 async def recover(leader: "Leader") -> None:
     leader.machine.journal.now = leader.clock.now()
-    [owed] = await leader.read(
-        Query(f"SELECT {rows.columns(rows.CALLBACKS)} FROM callbacks ORDER BY callback_key")
-    )
+    [owed] = await leader.read(Query(f"{rows.select(rows.CALLBACKS)} ORDER BY callback_key"))
     owing: dict[int, Run | None] = {row[1]: None for row in owed}
     cut_off: list[Instance] = []
 

@@ -103,7 +103,7 @@ class RunReport:
                 by_task[row[1]].append(_task_report(row, xcoms.get((row[1], row[2]), {})))
         for task_id, reports in by_task.items():
             if not reports:
-                reports.append(_task_report((0, task_id, -1, "none", 0, 0.0, 0.0, "", ""), {}))
+                reports.append(_task_report(rows.unstored_instance(task_id), {}))
         return [report for reports in by_task.values() for report in reports]
 
     def to_json(self) -> dict[str, Any]:

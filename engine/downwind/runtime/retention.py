@@ -12,6 +12,7 @@ from downwind.runtime.expiry import GRACE_SECONDS, STEP, Expiry, Retention
 from downwind.runtime.service import Batch, Service
 from downwind.store import deletion
 from downwind.store.protocol import Delete, Query, Table, Write
+from downwind.store.sql import placeholders
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
@@ -120,7 +121,7 @@ class Sweeper(Service):
 
     async def _delete(self, run_keys: Sequence[int]) -> int:
         leader = self.leader
-        sql = f"SELECT run_key, dag_id, run_id FROM runs WHERE run_key IN ({','.join('?' * len(run_keys))})"
+        sql = f"SELECT run_key, dag_id, run_id FROM runs WHERE run_key IN ({placeholders(run_keys)})"
         [found] = await leader.read(Query(f"{sql} AND ended <> 0", run_keys))
         async with AsyncExitStack() as turns:
             for row in found:  # so that no clear brings one back from rows that are about to go

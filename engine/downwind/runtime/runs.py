@@ -17,12 +17,14 @@ from downwind.runtime.reports import Snapshot
 from downwind.runtime.service import Batch, Service
 from downwind.store import rows
 from downwind.store.protocol import Query, Row
+from downwind.store.sql import OF_RUN, RUN_BY_ID, among, padded
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
 
 RunId = tuple[str, str]
 """A DAG id and a run id."""
+_RUNS, _INSTANCES, _XCOMS = map(rows.select, (rows.RUNS, rows.INSTANCES, rows.XCOMS))
 
 
 class Runs(Service):
@@ -95,10 +97,9 @@ class Runs(Service):
         async with self.turn((dag_id, run_id)):
             if run := machine.find_run(dag_id, run_id):
                 return run
-            ours = "FROM runs WHERE dag_id = ? AND run_id = ?"
             found, instances = await self.leader.read(
-                Query(f"SELECT {rows.columns(rows.RUNS)} {ours}", (dag_id, run_id)),
-                Query(f"{_SELECT_INSTANCES} WHERE run_key = (SELECT run_key {ours})", (dag_id, run_id)),
+                Query(f"{_RUNS} WHERE {RUN_BY_ID}", (dag_id, run_id)),
+                Query(f"{_INSTANCES} WHERE {OF_RUN}", (dag_id, run_id)),
             )
             if not found:
                 raise no_such_run(dag_id, run_id)
@@ -193,17 +194,17 @@ class Runs(Service):
         )
 
     async def _load_runs(self, run_ids: list[RunId]) -> Mapping[RunId, Row]:
-        [found] = await self.leader.read(_for_runs(f"SELECT {rows.columns(rows.RUNS)} FROM {{}}", run_ids))
+        wanted = _among_runs(run_ids)
+        [found] = await self.leader.read(Query(f"{_RUNS} WHERE {wanted.sql}", wanted.parameters))
         return {(row[7], row[8]): row for row in found}
 
     async def _load_snapshots(self, run_ids: list[RunId]) -> Mapping[RunId, Snapshot]:
+        wanted = _among_runs(run_ids)
+        theirs = f"run_key IN (SELECT run_key FROM runs WHERE {wanted.sql})"
         found, instances, xcoms = await self.leader.read(
-            _for_runs(f"SELECT {rows.columns(rows.RUNS)} FROM {{}}", run_ids),
-            _for_runs(f"{_SELECT_INSTANCES} WHERE run_key IN (SELECT run_key FROM {{}})", run_ids),
-            _for_runs(
-                f"SELECT {rows.columns(rows.XCOMS)} FROM xcoms WHERE run_key IN (SELECT run_key FROM {{}})",
-                run_ids,
-            ),
+            Query(f"{_RUNS} WHERE {wanted.sql}", wanted.parameters),
+            Query(f"{_INSTANCES} WHERE {theirs}", wanted.parameters),
+            Query(f"{_XCOMS} WHERE {theirs}", wanted.parameters),
         )
         graphs = await self.leader.catalog.graphs({row[2] for row in found})
         by_key = {row[0]: Snapshot(row, graphs[row[2]].task_ids, [], []) for row in found}
@@ -214,17 +215,8 @@ class Runs(Service):
         return {(snapshot.run[7], snapshot.run[8]): snapshot for snapshot in by_key.values()}
 
 
-_SELECT_INSTANCES = f"SELECT {rows.columns(rows.INSTANCES)} FROM task_instances"
-
-
-def _for_runs(sql: str, run_ids: list[RunId]) -> Query:
-    """Fill the gap in `sql` with a table of these runs."""
-    padded = run_ids + run_ids[-1:] * (
-        (1 << (len(run_ids) - 1).bit_length()) - len(run_ids)
-    )  # few statements
-    values = ",".join(["(?,?)"] * len(padded))
-    runs = f"runs WHERE (dag_id, run_id) IN (SELECT * FROM (VALUES {values}) AS wanted)"
-    return Query(sql.format(runs), [part for run_id in padded for part in run_id])
+def _among_runs(run_ids: list[RunId]) -> Query:
+    return among(("dag_id", "run_id"), padded(run_ids))
 
 
 def _snapshot_from_memory(run: Run) -> Snapshot | None:

@@ -14,8 +14,9 @@ from downwind.core.records import IN_XCOMS, Instance, Run
 from downwind.core.states import RUN_FINISHED
 from downwind.runtime.batched import Batched
 from downwind.runtime.service import Batch, Service
-from downwind.store import codec
+from downwind.store import codec, rows
 from downwind.store.protocol import Query
+from downwind.store.sql import OF_INSTANCE, among
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
@@ -32,7 +33,6 @@ _ENTRY_OVERHEAD = 250
 _ITEM_OVERHEAD = 60
 _LONG_LIST = 500
 """A list this long stays with its run. Were it evicted, each of its members might split it again."""
-_OF_INSTANCE = "WHERE run_key = ? AND task_id = ? AND map_index = ?"
 
 
 class XComs(Service):
@@ -61,7 +61,7 @@ class XComs(Service):
             result = instance.result
             if instance.batch > self.leader.writer.committed_batch:
                 result = self._read_one(
-                    f"SELECT result FROM task_instances {_OF_INSTANCE}", _key(instance, "")[:3]
+                    f"SELECT result FROM task_instances WHERE {OF_INSTANCE}", _key(instance, "")[:3]
                 )
             if result and result != IN_XCOMS:
                 return result
@@ -70,7 +70,7 @@ class XComs(Service):
         key = _key(instance, name)
         value: str | None = (pinned and pinned.get(key)) or self._recall(key)
         if value is None:
-            value = self._read_one(f"SELECT value FROM xcoms {_OF_INSTANCE} AND name = ?", key[:4])
+            value = self._read_one(f"SELECT value FROM xcoms WHERE {OF_INSTANCE} AND name = ?", key[:4])
             if value and instance.batch <= self.leader.writer.committed_batch:
                 self._remember(key, value, len(value))
         return value or None
@@ -122,12 +122,11 @@ class XComs(Service):
 
     async def _load(self, keys: list[Key]) -> Mapping[Key, str]:
         # One query, since each costs a round trip to a database server.
-        columns, wanted = "run_key, task_id, map_index, name", ",".join(["(?,?,?,?)"] * len(keys))
-        sql = (
-            f"SELECT {columns}, value FROM xcoms WHERE ({columns}) IN (SELECT * FROM (VALUES {wanted}) AS v)"
+        wanted = among(rows.XCOMS.key, [key[:4] for key in keys])
+        [xcoms] = await self.leader.read(
+            Query(f"{rows.select(rows.XCOMS)} WHERE {wanted.sql}", wanted.parameters)
         )
-        [rows] = await self.leader.read(Query(sql, [part for key in keys for part in key[:4]]))
-        stored = {row[:4]: row[4] for row in rows}
+        stored = {row[:4]: row[4] for row in xcoms}
         found = {key: stored[key[:4]] for key in keys if key[:4] in stored}
         for key, value in found.items():
             if self._recall(key) is None:

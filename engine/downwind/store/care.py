@@ -11,6 +11,8 @@ from tempfile import TemporaryDirectory
 from msgspec import MsgspecError
 
 from downwind.core.errors import Conflict, InvalidInput, StoreError
+from downwind.core.plan import RETURN_KEY
+from downwind.core.records import IN_XCOMS
 from downwind.core.states import RunState, TaskState
 from downwind.store import rows
 from downwind.store.deletion import TABLES_OF_A_RUN
@@ -27,9 +29,9 @@ _RULES = {
     "runs whose state and end disagree": "runs WHERE (ended = 0) <> (state IN ('queued', 'running'))",
     "tasks in an unknown state": f"task_instances WHERE state NOT IN {tuple(map(str, TaskState))}",
     "tasks whose result is missing": (
-        "task_instances AS i WHERE result = '@' AND run_key IN (SELECT run_key FROM runs) "
+        f"task_instances AS i WHERE result = '{IN_XCOMS}' AND run_key IN (SELECT run_key FROM runs) "
         "AND NOT EXISTS (SELECT 1 FROM xcoms WHERE "
-        "(run_key, task_id, map_index, name) = (i.run_key, i.task_id, i.map_index, 'return_value'))"
+        f"(run_key, task_id, map_index, name) = (i.run_key, i.task_id, i.map_index, '{RETURN_KEY}'))"
     ),
     **{
         f"rows of {table} whose run is missing": (

@@ -44,6 +44,10 @@ def columns(table: Table) -> str:
     return ", ".join(f"{table.name}.{column}" for column in table.columns)
 
 
+def select(table: Table) -> str:
+    return f"SELECT {columns(table)} FROM {table.name}"
+
+
 def plan_row(plan: Plan) -> Row:
     encoded = _encode(plan)
     return blake2b(encoded, digest_size=10).hexdigest(), plan.dag_id, encoded.decode()
@@ -144,6 +148,11 @@ def stored_instance(row: Row) -> StoredInstance:
         result,
         stored_details(details),
     )
+
+
+def unstored_instance(task_id: str) -> Row:
+    """Stands in for a task of the run's plan that has no row."""
+    return 0, task_id, -1, TaskState.NONE.value, 0, 0.0, 0.0, "", ""
 
 
 def stored_details(text: str) -> Details:

@@ -19,6 +19,7 @@ from downwind.store.filelock import FileLock
 from downwind.store.filesystems import refuse_network_file_system
 from downwind.store.migrations import latest_version, pending_scripts
 from downwind.store.protocol import Durability, Link, Query, Row, RowWrite, Table, Write
+from downwind.store.sql import values_of
 
 T = TypeVar("T")
 
@@ -309,8 +310,7 @@ def _statements(writes: Iterable[Write]) -> Iterator[tuple[str, Sequence[Any]]]:
 
 @lru_cache(maxsize=512)
 def _statement(kind: type[RowWrite], table: Table, count: int) -> str:
-    row = f"({','.join('?' * len(table.columns))})"
-    return kind.sql(table, f"VALUES {','.join([row] * count)}")
+    return kind.sql(table, values_of(table.columns, count))
 
 
 def _select(queries: Sequence[Query], connection: sqlite3.Connection) -> list[list[Row]]:

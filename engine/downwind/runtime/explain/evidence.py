@@ -10,9 +10,9 @@ from downwind.core.records import Instance
 from downwind.core.states import TaskState
 from downwind.runtime.explain.findings import Finding, Subject, command_line
 from downwind.runtime.queries.grid import Cell, read_cells
-from downwind.runtime.queries.paging import marks
 from downwind.runtime.queries.runs import find_run
 from downwind.store.protocol import Query, Row
+from downwind.store.sql import placeholders
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
@@ -63,7 +63,7 @@ class Evidence:
         [found] = await self.leader.browse(
             Query(
                 "SELECT map_index FROM task_instances WHERE run_key = ? AND task_id = ? AND map_index >= 0 "
-                f"AND state IN ({marks(states)}) ORDER BY map_index LIMIT 3",
+                f"AND state IN ({placeholders(states)}) ORDER BY map_index LIMIT 3",
                 (run.key, task_id, *map(str, states)),
             )
         )

@@ -29,6 +29,7 @@ from downwind.runtime.queries.instances import find_instance
 from downwind.runtime.reports import moment
 from downwind.store import rows
 from downwind.store.protocol import Query
+from downwind.store.sql import OF_INSTANCE
 
 _FIRST_ONE_WINS = ("one_success", "one_failed", "one_done")
 
@@ -118,8 +119,7 @@ def _why_upstream_failed(subject: Subject, run: RunFacts) -> Finding:
 async def _why_skipped(evidence: Evidence, subject: Subject, run: RunFacts, try_number: int) -> Finding:
     own, branches = await evidence.leader.browse(
         Query(
-            "SELECT error FROM tries WHERE run_key = ? AND task_id = ? AND map_index = ? AND try_number = ? "
-            f"AND state = '{SKIPPED}'",
+            f"SELECT error FROM tries WHERE {OF_INSTANCE} AND try_number = ? AND state = '{SKIPPED}'",
             (run.key, subject.task_id, subject.map_index, try_number),
         ),
         Query(

@@ -8,10 +8,11 @@ from msgspec import Struct
 
 from downwind.core.states import NONE, REMOVED, TaskState
 from downwind.runtime.command import StoreQuestion
-from downwind.runtime.queries.paging import Paged, marks
+from downwind.runtime.queries.paging import Paged
 from downwind.runtime.queries.runs import ListRuns, RunSummary, find_run, run_summary
 from downwind.runtime.reports import moment
 from downwind.store.protocol import Query, Row
+from downwind.store.sql import placeholders
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
@@ -92,7 +93,7 @@ class GetGridColumn(StoreQuestion[GridColumn]):
 
 async def read_cells(leader: "Leader", run_keys: Sequence[int]) -> dict[int, dict[str, Cell]]:
     """For each run, the cells of those tasks that have been stored."""
-    ours = f"FROM task_instances WHERE run_key IN ({marks(run_keys)}) AND state <> '{REMOVED}'"
+    ours = f"FROM task_instances WHERE run_key IN ({placeholders(run_keys)}) AND state <> '{REMOVED}'"
     plain, mapped = await leader.browse(
         Query(
             f"SELECT run_key, task_id, state, try_number, started, ended {ours} AND map_index < 0", run_keys
@@ -118,7 +119,7 @@ async def _affordable(leader: "Leader", runs: list[Row]) -> list[Row]:
     keys = [row[0] for row in runs]
     [too_far] = await leader.browse(
         Query(
-            f"SELECT run_key FROM task_instances WHERE run_key IN ({marks(keys)}) "
+            f"SELECT run_key FROM task_instances WHERE run_key IN ({placeholders(keys)}) "
             f"ORDER BY run_key DESC LIMIT 1 OFFSET {_MAX_INSTANCES}",
             keys,
         )

@@ -13,11 +13,12 @@ from downwind.core.names import check_name
 from downwind.core.states import FAILURES, FINISHED, NONE, REMOVED, TaskState
 from downwind.runtime.command import StoreQuestion
 from downwind.runtime.queries.grid import BY_URGENCY, Cell, read_cells
-from downwind.runtime.queries.paging import Page, Paged, Where, check_choices, check_number, marks
+from downwind.runtime.queries.paging import Page, Paged, Where, check_choices, check_number
 from downwind.runtime.queries.runs import check_dag_exists, find_run
 from downwind.runtime.reports import moment
 from downwind.store import rows
 from downwind.store.protocol import Query, Row
+from downwind.store.sql import placeholders
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _COLUMNS = rows.columns(rows.INSTANCES)
-_OF_TASK = f"SELECT {_COLUMNS} FROM task_instances WHERE run_key = ? AND task_id = ?"
+_OF_TASK = f"{rows.select(rows.INSTANCES)} WHERE run_key = ? AND task_id = ?"
 _RUN_COLUMNS = "runs.version, runs.dag_id, runs.run_id, runs.logical_date, runs.run_after"
 
 
@@ -83,20 +84,22 @@ class ListInstances(Paged[Page[InstanceSummary]]):
             if first < stop:
                 on_page.append(task_id)
                 if cell.mapped:
-                    sql = f"{_OF_TASK} AND state IN ({marks(states)}) ORDER BY map_index LIMIT ? OFFSET ?"
+                    sql = f"{_OF_TASK} AND state IN ({placeholders(states)}) ORDER BY map_index LIMIT ? OFFSET ?"
                     of_mapped.append(Query(sql, (run[0], task_id, *states, stop - first, first)))
                 else:
                     plain.append(task_id)
         of_plain = Query(
             f"SELECT {_COLUMNS} FROM task_instances WHERE run_key = ? AND "
-            f"task_id IN ({marks(plain) or 'NULL'}) AND map_index = -1 AND state <> '{REMOVED}'",
+            f"task_id IN ({placeholders(plain)}) AND map_index = -1 AND state <> '{REMOVED}'",
             (run[0], *plain),
         )
         found: dict[str, list[Row]] = {}
         for result in await leader.browse(of_plain, *of_mapped):
             for row in result:
                 found.setdefault(row[1], []).append(row)
-        listed = [row for task_id in on_page for row in found.get(task_id) or [_unstored(task_id)]]
+        listed = [
+            row for task_id in on_page for row in found.get(task_id) or [rows.unstored_instance(task_id)]
+        ]
         return Page([_summary(row, _about(run), graph) for row in listed], total)
 
     async def _across_runs(self, leader: "Leader") -> Page[InstanceSummary]:
@@ -153,11 +156,7 @@ async def find_instance(leader: "Leader", run_key: int, task_id: str, map_index:
         raise NotFound(f"Task {task_id!r} has no instance at map index {map_index} in this run.")
     if found and (size := rows.stored_details(found[0][-1]).size):
         raise NotFound(f"Task {task_id!r} is mapped. Give a map index, from 0 to {size - 1}.")
-    return _unstored(task_id)
-
-
-def _unstored(task_id: str) -> Row:
-    return 0, task_id, -1, NONE, 0, 0.0, 0.0, "", ""
+    return rows.unstored_instance(task_id)
 
 
 def _about(run: Row) -> Row:

@@ -15,6 +15,7 @@ from downwind.runtime.queries.paging import MAX_PAGE, Page, check_number
 from downwind.runtime.queries.runs import find_run, masked_value
 from downwind.store import rows
 from downwind.store.protocol import Query
+from downwind.store.sql import OF_INSTANCE
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
@@ -88,7 +89,7 @@ class ListXComs(AboutInstance[Page[XCom]]):
         check_number("limit", self.limit, 0, MAX_PAGE)
         check_number("offset", self.offset, 0)
         run, *_ = await self.find(leader)
-        ours = "WHERE run_key = ? AND task_id = ? AND map_index = ?"
+        ours = f"WHERE {OF_INSTANCE}"
         source = (
             f"(SELECT name, value FROM xcoms {ours} UNION ALL SELECT '{RETURN_KEY}', result "
             f"FROM task_instances {ours} AND result NOT IN ('', '{IN_XCOMS}')) AS pushed"

@@ -11,6 +11,7 @@ from downwind.core.errors import InvalidInput, suggest
 from downwind.core.names import check_name
 from downwind.runtime.command import StoreQuestion
 from downwind.store.protocol import Query, Row
+from downwind.store.sql import placeholders
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
@@ -68,7 +69,7 @@ class Where:
         for name in names:
             check_name(what, name, InvalidInput)
         if names:
-            self.add(f"{column} IN ({marks(names)})", *names)
+            self.add(f"{column} IN ({placeholders(names)})", *names)
 
     def contains(self, column: str, text: str) -> None:
         if text:
@@ -95,10 +96,6 @@ class Where:
         count = f"SELECT count(*) FROM (SELECT 1 FROM {source} {self} LIMIT ?) AS counted"
         [[(total,)]] = await leader.browse(Query(count, (*self.parameters, offset + MAX_COUNTED)))
         return found, total
-
-
-def marks(values: Collection[object]) -> str:
-    return ",".join("?" * len(values))
 
 
 def check_number(what: str, number: object, lowest: int, highest: int = _MAX_NUMBER) -> None:

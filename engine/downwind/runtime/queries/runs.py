@@ -1,7 +1,7 @@
 """Lists of runs."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from msgspec import Struct, field
 
@@ -17,6 +17,7 @@ from downwind.runtime.reports import moment
 from downwind.runtime.runs import no_such_run
 from downwind.store import codec, rows
 from downwind.store.protocol import Query, Row
+from downwind.store.sql import RUN_BY_ID
 from downwind.telemetry.masking import redact
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 RunTime = Literal["created", "run_after", "logical_date", "started", "ended"]
 
-_TIMES = ("created", "run_after", "logical_date", "started", "ended")
+_TIMES: tuple[str, ...] = get_args(RunTime)
 _ORDERS = {name: name for name in (*_TIMES, "state", "dag_id", "run_id")} | {"created": "run_key"}
 _LISTED_CONF_CHARS = 20_000
 
@@ -119,7 +120,7 @@ async def find_run(leader: "Leader", dag_id: str, run_id: str) -> tuple[Row, Gra
     """A run's committed row, and the graph that it follows."""
     check_name("The DAG id", dag_id, InvalidInput)
     check_name("The run id", run_id, InvalidInput)
-    sql = f"SELECT {rows.columns(rows.RUNS)} FROM runs WHERE dag_id = ? AND run_id = ?"
+    sql = f"{rows.select(rows.RUNS)} WHERE {RUN_BY_ID}"
     [found] = await leader.browse(Query(sql, (dag_id, run_id)))
     if not found:
         check_dag_exists(leader, dag_id)

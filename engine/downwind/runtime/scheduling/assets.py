@@ -32,7 +32,7 @@ _LISTENERS = Table("asset_listeners", ("asset", "dag_id", "consumed"), 2)
 _LISTENER_KEYS = Table("asset_listeners", _LISTENERS.key, 2)
 _CONSUMED = Table("consumed_events", ("run_key", "asset", "after_event", "through_event"), 2)
 
-_SELECT = f"SELECT {rows.columns(EVENTS)} FROM asset_events"
+_SELECT = rows.select(EVENTS)
 _BY_KEY = f"{_SELECT} WHERE asset = ? AND idempotency_key = ? AND idempotency_key <> ''"
 _OF_RUN = (
     f"{_SELECT} JOIN consumed_events AS c ON c.asset = asset_events.asset "
@@ -55,8 +55,8 @@ class Assets:
 
     async def start(self) -> None:
         latest, listeners = await self._leader.read(
-            Query(f"SELECT {rows.columns(_ASSETS)} FROM assets"),
-            Query(f"SELECT {rows.columns(_LISTENERS)} FROM asset_listeners"),
+            Query(rows.select(_ASSETS)),
+            Query(rows.select(_LISTENERS)),
         )
         self._latest = dict(latest)
         self._keys = count(max(self._latest.values(), default=0) + 1)

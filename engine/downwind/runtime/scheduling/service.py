@@ -39,7 +39,7 @@ class Scheduling(Service):
         self._changed: dict[str, DagRecord] = {}
 
     async def start(self) -> None:
-        [found] = await self.leader.read(Query(f"SELECT {rows.columns(DAGS)} FROM dags"))
+        [found] = await self.leader.read(Query(rows.select(DAGS)))
         self.dags = {row[0]: DagRecord.from_row(self.leader, row) for row in found}
         for dag in self.dags.values():
             dag.undo_skip(self.leader.clock.now())

@@ -10,6 +10,7 @@ from downwind.core.names import check_name
 from downwind.core.states import DEFERRED
 from downwind.runtime.client import Client
 from downwind.runtime.command import StoreQuestion
+from downwind.runtime.queries.paging import Where
 from downwind.runtime.reports import moment
 from downwind.runtime.waiting.signals import Signal
 from downwind.store import codec, rows
@@ -42,29 +43,35 @@ class ListWaits(StoreQuestion[list[Waiting]]):
     async def apply(self, leader: "Leader") -> list[Waiting]:
         if not 0 <= self.limit <= 10_000 or not 0 <= self.offset < 2**31:
             raise InvalidInput("The limit must be from 0 to 10,000, and the offset from 0 up.")
-        conditions, parameters = "", []
-        if self.dag_id is not None:
-            check_name("The DAG id", self.dag_id, InvalidInput)
-            conditions += " AND r.dag_id = ?"
-            parameters.append(self.dag_id)
-        if self.kind is not None:
+        where = Where()
+        where.add(f"i.run_key = r.run_key AND r.ended = 0 AND i.state = '{DEFERRED}'")
+        where.equals("r.dag_id", "The DAG id", self.dag_id)
+        if self.kind == "time":
+            where.add("i.details NOT LIKE ?", '%"watcher":%')
+        elif self.kind is not None:
             check_name("The kind", self.kind, InvalidInput)
-            conditions += f" AND i.details {'NOT LIKE' if self.kind == 'time' else 'LIKE'} ?"
-            parameters.append('%"watcher":%' if self.kind == "time" else f'%"watcher":"{self.kind}"%')
+            where.add("i.details LIKE ?", f'%"watcher":"{self.kind}"%')
         [found] = await leader.browse(
             Query(
                 "SELECT r.dag_id, r.run_id, i.task_id, i.map_index, i.started, i.details FROM runs AS r "
-                "CROSS JOIN task_instances AS i WHERE i.run_key = r.run_key AND r.ended = 0 "
-                f"AND i.state = '{DEFERRED}'{conditions} "
+                f"CROSS JOIN task_instances AS i {where} "
                 "ORDER BY r.run_key, i.task_id, i.map_index LIMIT ? OFFSET ?",
-                (*parameters, self.limit, self.offset),
+                (*where.parameters, self.limit, self.offset),
             )
         )
-        describe = leader.waits.describe
         return [
-            Waiting(*row[:4], wait.watcher or "time", describe(wait), moment(row[4]), moment(wait.deadline))  # type: ignore[call-arg]
-            for row in found
-            if (wait := rows.stored_details(row[5]).wait)
+            Waiting(
+                dag_id,
+                run_id,
+                task_id,
+                map_index,
+                wait.watcher or "time",
+                leader.waits.describe(wait),
+                moment(started),
+                moment(wait.deadline),
+            )
+            for dag_id, run_id, task_id, map_index, started, details in found
+            if (wait := rows.stored_details(details).wait)
         ]
 
 

@@ -18,6 +18,7 @@ from downwind.runtime.service import Batch
 from downwind.runtime.waiting.watcher import Waiter, Watcher
 from downwind.store import codec, rows
 from downwind.store.protocol import Query, Row
+from downwind.store.sql import placeholders
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
@@ -219,7 +220,7 @@ def _run_keys(target: ExternalTarget) -> Query:
         keys = f"{ours} logical_date >= ? AND logical_date < ?"
         parameters += target.interval
     else:
-        dates = ",".join("?" * len(target.dates))
+        dates = placeholders(target.dates)
         keys = f"{ours.replace('run_key', 'max(run_key)')} logical_date IN ({dates}) GROUP BY logical_date"
         parameters += target.dates
     return Query(keys, parameters)
@@ -233,7 +234,7 @@ def watched_runs(target: ExternalTarget) -> Query:
 
 def _queries(target: ExternalTarget) -> tuple[Query, Query]:
     keys = _run_keys(target)
-    tasks = "" if target.group_id else f"AND task_id IN ({','.join('?' * len(target.task_ids)) or 'NULL'})"
+    tasks = "" if target.group_id else f"AND task_id IN ({placeholders(target.task_ids)})"
     return (
         watched_runs(target),
         Query(

@@ -13,6 +13,7 @@ from downwind.runtime.command import Command, Question
 from downwind.runtime.waiting.watcher import Waiter, Watcher
 from downwind.store import codec
 from downwind.store.protocol import Insert, Query, Table
+from downwind.store.sql import padded, placeholders
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
@@ -125,9 +126,9 @@ class SignalWatcher(Watcher):
         self._in_check, self._checking = {}, False
 
     async def _load(self, keys: list[str]) -> Mapping[str, str]:
-        padded = keys + keys[-1:] * ((1 << (len(keys) - 1).bit_length()) - len(keys))  # few statements
-        sql = f"SELECT name, payload FROM signals WHERE name IN ({','.join('?' * len(padded))})"
-        [found] = await self._leader.read(Query(sql, padded))
+        names = padded(keys)
+        sql = f"SELECT name, payload FROM signals WHERE name IN ({placeholders(names)})"
+        [found] = await self._leader.read(Query(sql, names))
         return dict(found)
 
 
