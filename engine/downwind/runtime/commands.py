@@ -1,7 +1,6 @@
 """The commands and questions about one run."""
 
 from collections.abc import Coroutine
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from downwind.authoring.params import check_conf
@@ -13,8 +12,9 @@ from downwind.core.records import IN_XCOMS, Instance, RunInfo
 from downwind.core.states import FAILURES, REMOVED
 from downwind.loading.timetable import Schedule
 from downwind.runtime.command import Command, Question, StoreQuestion
-from downwind.runtime.reports import Snapshot, Try, moment
+from downwind.runtime.reports import Snapshot, Try
 from downwind.runtime.runs import no_such_run
+from downwind.runtime.times import iso, moment
 from downwind.runtime.waiting.markers import Address, follow_markers
 from downwind.store import codec, rows
 from downwind.store.protocol import Query
@@ -51,7 +51,7 @@ class Trigger(Command[RunInfo]):
         if run_id is None and self.logical_date is None:
             return await self._create(leader, None)
         if run_id is None:
-            run_id = f"manual__{datetime.fromtimestamp(self.logical_date or 0, UTC).isoformat()}"
+            run_id = f"manual__{iso(self.logical_date or 0)}"
         check_name("The run id", run_id, InvalidInput)
         async with leader.runs.turn((self.dag_id, run_id)):
             existing = await leader.runs.find(self.dag_id, run_id)

@@ -1,6 +1,6 @@
 """What callers are told about a run."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ from msgspec import Struct
 from downwind.core.plan import RETURN_KEY
 from downwind.core.records import IN_XCOMS
 from downwind.core.states import REMOVED, RunState, TaskState
+from downwind.runtime.times import moment
 from downwind.store import codec, rows
 from downwind.store.protocol import Row
 
@@ -134,7 +135,3 @@ def _task_report(row: Row, xcoms: dict[str, Any]) -> TaskReport:
         duration=ended - started if started and ended else None,
         error=details.error or None,
     )
-
-
-def moment(timestamp: float | None) -> datetime | None:
-    return datetime.fromtimestamp(timestamp, UTC) if timestamp else None

@@ -4,7 +4,6 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,7 @@ from downwind.core.states import RUN_FINISHED
 from downwind.runtime.batched import Batched
 from downwind.runtime.reports import Snapshot
 from downwind.runtime.service import Batch, Service
+from downwind.runtime.times import iso
 from downwind.store import rows
 from downwind.store.protocol import Query, Row
 from downwind.store.sql import OF_RUN, RUN_BY_ID, among, padded
@@ -64,7 +64,7 @@ class Runs(Service):
         """An id that no run has, so that it need not be looked up."""
         if int(now) != self._second:
             self._second = int(now)
-            self._second_text = datetime.fromtimestamp(self._second, UTC).isoformat()
+            self._second_text = iso(self._second)
         return f"manual__{self._second_text}_{next(self._unique):010x}"
 
     @asynccontextmanager

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from datetime import UTC, datetime
 from itertools import islice
 from math import inf
 
@@ -12,6 +11,7 @@ from downwind.loading.timetable import Schedule
 from downwind.runtime.explain.evidence import FOLLOWED, Evidence
 from downwind.runtime.explain.findings import Finding, Subject, command_line, listed
 from downwind.runtime.queries.dags import record_of
+from downwind.runtime.times import iso
 from downwind.runtime.waiting.external import ExternalTarget
 from downwind.schedules.asking import Slot
 from downwind.store import rows
@@ -72,7 +72,7 @@ async def _coming(evidence: Evidence, plan: Plan) -> AsyncIterator[Slot]:
 
 
 def _not_yet(evidence: Evidence, dag_id: str, slot: Slot) -> Finding:
-    words = f"The run for {_iso(slot.start)} is due at {_iso(slot.run_after)}"
+    words = f"The run for {iso(slot.start)} is due at {iso(slot.run_after)}"
     if standstill := evidence.standstill(dag_id):
         return Finding(
             standstill.cause, f"{words}, but it {standstill.words}", standstill.fix, standstill.command
@@ -99,14 +99,14 @@ async def _never(
     if spec.refusal or not spec.timetable:
         why = spec.refusal or f"It has no timetable{', and runs on assets' if spec.assets else ''}."
     elif date < (spec.earliest or -inf):
-        why = f"That is before its start_date, {_iso(spec.earliest or 0)}."
+        why = f"That is before its start_date, {iso(spec.earliest or 0)}."
     elif date > (spec.latest or inf):
-        why = f"That is after its end_date, {_iso(spec.latest or 0)}."
+        why = f"That is after its end_date, {iso(spec.latest or 0)}."
     elif coming and coming[0] < date:
         why = f"Its schedule ({spec.summary}) does not have that date."
     else:
         why = f"Its schedule ({spec.summary}) does not have that date, or has passed it over."
-    words = f"DAG {dag_id!r} will never make a run for {_iso(date)} by itself. {why}"
+    words = f"DAG {dag_id!r} will never make a run for {iso(date)} by itself. {why}"
     stored = await evidence.leader.browse(
         *(Query(_NEAREST.format(*side), (dag_id, date)) for side in (("max", "<"), ("min", ">")))
     )
@@ -119,13 +119,13 @@ async def _never(
     fix = "Create that run by hand."
     own_date = rows.run_info((await evidence.run(subject)).row).logical_date
     if nearest:
-        words += f" The nearest that it has or will have: {listed(list(map(_iso, nearest)))}."
+        words += f" The nearest that it has or will have: {listed(list(map(iso, nearest)))}."
     if nearest and own_date is not None:
         fix = (
-            f"To wait for {_iso(nearest[0])} instead, give the sensor execution_delta="
+            f"To wait for {iso(nearest[0])} instead, give the sensor execution_delta="
             f"{_as_timedelta(own_date - nearest[0])} and clear it. Or create the run by hand."
         )
-    return Finding("never", words, fix, command_line("dags trigger", dag_id, "--logical-date", _iso(date)))
+    return Finding("never", words, fix, command_line("dags trigger", dag_id, "--logical-date", iso(date)))
 
 
 def _as_timedelta(seconds: float) -> str:
@@ -133,7 +133,3 @@ def _as_timedelta(seconds: float) -> str:
         if not seconds % size:
             return f"timedelta({unit}={int(seconds // size)})"
     return f"timedelta(seconds={round(seconds, 6):.15g})"
-
-
-def _iso(timestamp: float) -> str:
-    return datetime.fromtimestamp(timestamp, UTC).isoformat()

@@ -1,7 +1,6 @@
 """Why a task instance is in the state that it is in."""
 
 from collections.abc import Collection
-from datetime import datetime
 
 from downwind.core.records import Details
 from downwind.core.states import (
@@ -26,7 +25,7 @@ from downwind.runtime.explain.runs import HALTED
 from downwind.runtime.explain.slots import why_not_started
 from downwind.runtime.explain.waits import why_gated, why_waiting
 from downwind.runtime.queries.instances import find_instance
-from downwind.runtime.reports import moment
+from downwind.runtime.times import iso
 from downwind.store import rows
 from downwind.store.protocol import Query
 from downwind.store.sql import OF_INSTANCE
@@ -186,5 +185,4 @@ def _further_back(nearest: list[str], origins: list[Subject]) -> str:
 
 
 def _time(timestamp: float) -> str:
-    at: datetime | None = moment(timestamp)
-    return at.isoformat(timespec="seconds") if at else "once"
+    return iso(timestamp, "seconds") if timestamp else "once"

@@ -6,7 +6,7 @@ from downwind.core.outcomes import Wait
 from downwind.runtime.explain.evidence import FOLLOWED, Evidence
 from downwind.runtime.explain.external import why_external
 from downwind.runtime.explain.findings import Finding, Subject, command_line, listed
-from downwind.runtime.reports import moment
+from downwind.runtime.times import iso
 from downwind.runtime.waiting.approvals import APPROVAL
 from downwind.runtime.waiting.external import EXTERNAL, target_of
 from downwind.runtime.waiting.signals import SIGNAL
@@ -14,8 +14,8 @@ from downwind.runtime.waiting.signals import SIGNAL
 
 async def why_waiting(evidence: Evidence, subject: Subject, wait: Wait) -> Finding:
     words = f"is waiting for {evidence.leader.waits.describe(wait)}."
-    if deadline := moment(wait.deadline):
-        words += f" It gives up at {deadline.isoformat(timespec='seconds')}."
+    if wait.deadline:
+        words += f" It gives up at {iso(wait.deadline, 'seconds')}."
     if wait.watcher == EXTERNAL:
         return await why_external(evidence, subject, target_of(wait.subject), words)
     if wait.watcher == SIGNAL:

@@ -5,7 +5,7 @@ import secrets
 import time
 from collections import deque
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TYPE_CHECKING, Literal, Self
 
 import anyio
@@ -17,6 +17,7 @@ from downwind.core.states import REMOVED, RUN_FINISHED
 from downwind.runtime.client import Client, dag_id_of
 from downwind.runtime.command import Question
 from downwind.runtime.service import Batch, Service
+from downwind.runtime.times import utc
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
@@ -93,7 +94,7 @@ class Feed(Service):
             subscription.arrived.set()
 
     def now(self) -> datetime:
-        return datetime.fromtimestamp(self.leader.clock.now(), UTC)
+        return utc(self.leader.clock.now())
 
 
 def _changes_in(batch: Batch, at: datetime) -> list[StateChange]:

@@ -1,6 +1,6 @@
 """Assets and their events."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -10,8 +10,8 @@ from downwind.runtime.command import StoreQuestion
 from downwind.runtime.queries.dags import active_plans
 from downwind.runtime.queries.paging import Page, Paged, Where
 from downwind.runtime.queries.runs import LISTED_COLUMNS, RunSummary, find_run, masked_value, run_summary
-from downwind.runtime.reports import moment
 from downwind.runtime.scheduling.assets import EVENTS
+from downwind.runtime.times import moment, utc
 from downwind.store import rows
 from downwind.store.protocol import Query
 
@@ -118,7 +118,7 @@ def _summary(leader: "Leader", event: StoredEvent, consumers: list[Consumer]) ->
     return EventSummary(
         event.event_key,
         event.asset,
-        datetime.fromtimestamp(event.created, UTC),
+        utc(event.created),
         masked_value(leader, event.payload or "{}"),
         event.dag_id or None,
         event.run_id or None,

@@ -1,6 +1,6 @@
 """DAGs, their plans, the files that failed to load, and how DAGs depend on each other."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
@@ -12,6 +12,7 @@ from downwind.runtime.command import StoreQuestion
 from downwind.runtime.queries.paging import Page, Paged, check_number
 from downwind.runtime.queries.runs import LISTED_COLUMNS, RunSummary, check_dag_exists, run_summary
 from downwind.runtime.scheduling.dags import DagRecord
+from downwind.runtime.times import utc
 from downwind.store import rows
 from downwind.store.protocol import Query
 
@@ -211,8 +212,8 @@ async def _summaries(leader: "Leader", dag_ids: list[str], recent: int) -> list[
                 has_task_limits=any(t.max_active_per_dag or t.max_active_per_run for t in plan.tasks),
                 max_active_runs=plan.max_active_runs,
                 active_runs=0 if leader.options.passive else leader.machine.dag(dag_id).active,
-                next_run_after=_moment(coming.run_after) if coming else None,
-                next_data_interval=(_moment(coming.start), _moment(coming.end)) if coming else None,
+                next_run_after=utc(coming.run_after) if coming else None,
+                next_data_interval=(utc(coming.start), utc(coming.end)) if coming else None,
                 held=leader.logs.mask(record.why_held()),
                 errors=list(map(leader.logs.mask, faults)),
                 recent_runs=[run_summary(leader, row) for row in runs],
@@ -221,7 +222,3 @@ async def _summaries(leader: "Leader", dag_ids: list[str], recent: int) -> list[
     if not leader.writer.failure:
         await leader.writer.next_commit()  # the records were read from memory
     return summaries
-
-
-def _moment(timestamp: float) -> datetime:
-    return datetime.fromtimestamp(timestamp, UTC)

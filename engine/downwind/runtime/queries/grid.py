@@ -10,7 +10,7 @@ from downwind.core.states import NONE, REMOVED, TaskState
 from downwind.runtime.command import StoreQuestion
 from downwind.runtime.queries.paging import Paged
 from downwind.runtime.queries.runs import ListRuns, RunSummary, find_run, run_summary
-from downwind.runtime.reports import moment
+from downwind.runtime.times import moment
 from downwind.store.protocol import Query, Row
 from downwind.store.sql import placeholders
 

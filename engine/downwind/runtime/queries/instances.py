@@ -15,7 +15,7 @@ from downwind.runtime.command import StoreQuestion
 from downwind.runtime.queries.grid import BY_URGENCY, Cell, read_cells
 from downwind.runtime.queries.paging import Page, Paged, Where, check_choices, check_number
 from downwind.runtime.queries.runs import check_dag_exists, find_run
-from downwind.runtime.reports import moment
+from downwind.runtime.times import moment
 from downwind.store import rows
 from downwind.store.protocol import Query, Row
 from downwind.store.sql import placeholders

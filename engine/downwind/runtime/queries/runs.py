@@ -13,8 +13,8 @@ from downwind.core.states import RUN_FINISHED, RunState
 from downwind.runtime.command import Command, StoreQuestion
 from downwind.runtime.commands import Trigger
 from downwind.runtime.queries.paging import Page, Paged, Where, check_choices
-from downwind.runtime.reports import moment
 from downwind.runtime.runs import no_such_run
+from downwind.runtime.times import moment
 from downwind.store import codec, rows
 from downwind.store.protocol import Query, Row
 from downwind.store.sql import RUN_BY_ID

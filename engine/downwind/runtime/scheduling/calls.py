@@ -1,7 +1,7 @@
 """The calls about schedules, backfills, events and DAG files."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, get_args
 
 from msgspec import Struct
@@ -17,6 +17,7 @@ from downwind.runtime.scheduling.assets import LatestEvents, PostEvent
 from downwind.runtime.scheduling.backfills import Action, BackfillProgress, BackfillRequest, Reprocess
 from downwind.runtime.scheduling.commands import DagStatus
 from downwind.runtime.scheduling.creation import CATCH_UP_RUNS
+from downwind.runtime.times import utc
 from downwind.schedules.asking import Slot
 from downwind.schedules.assets import Asset
 
@@ -36,7 +37,7 @@ class PlannedRun(Struct, frozen=True):
     @classmethod
     def of(cls, slot: Slot, action: Action = "create", run_id: str | None = None) -> "PlannedRun":
         times = (slot.run_after, slot.start, slot.start, slot.end)
-        run_after, logical_date, start, end = (datetime.fromtimestamp(time, UTC) for time in times)
+        run_after, logical_date, start, end = map(utc, times)
         return cls(run_after, logical_date, start, end, action, run_id)
 
 

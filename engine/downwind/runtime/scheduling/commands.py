@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -15,6 +15,7 @@ from downwind.loading.timetable import Schedule
 from downwind.runtime.command import Command, Question
 from downwind.runtime.scheduling.backfills import Action, BackfillProgress, BackfillRequest, decide
 from downwind.runtime.scheduling.creation import SCHEDULED, create_slot_run, slot_ids
+from downwind.runtime.times import iso, utc
 from downwind.schedules.asking import Slot
 from downwind.store import codec
 from downwind.store.protocol import Query
@@ -47,7 +48,7 @@ class GetDagStatus(Question[DagStatus]):
 
     async def apply(self, leader: "Leader") -> DagStatus:
         dag = leader.scheduling.record(self.dag_id)
-        coming = datetime.fromtimestamp(dag.next.run_after, UTC) if dag.next and dag.active else None
+        coming = utc(dag.next.run_after) if dag.next and dag.active else None
         catalog = leader.catalog
         is_known = self.dag_id in catalog.sources or self.dag_id in catalog.without_code
         zone = catalog.graph(self.dag_id).plan.schedule.zone if is_known else "UTC"
@@ -187,7 +188,7 @@ async def _slots_of(leader: "Leader", request: BackfillRequest, now: float) -> A
             await asyncio.sleep(0)
         yield slot
     if not total:
-        start, end = (datetime.fromtimestamp(time, UTC).isoformat() for time in (request.start, request.end))
+        start, end = iso(request.start), iso(request.end)
         raise InvalidInput(
             f"DAG {request.dag_id!r} ({schedule.spec.summary}) has no run that is dated from {start} to "
             f"{end} and is due already. Widen the range."

@@ -1,10 +1,10 @@
 """Makes the run for one slot of a schedule, whether the scheduler or a backfill wants it."""
 
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from downwind.core.records import Run, RunInfo
 from downwind.core.schedule import ScheduleSpec
+from downwind.runtime.times import iso
 from downwind.schedules.asking import Slot
 
 if TYPE_CHECKING:
@@ -17,8 +17,8 @@ CATCH_UP_RUNS = 16
 
 def slot_ids(spec: ScheduleSpec, slot: Slot) -> dict[str, str]:
     """The ids that its run may have, by run type. Whoever creates it holds the turn of the scheduled one."""
-    moment = datetime.fromtimestamp(slot.run_after if spec.ids_by_run_after else slot.start, UTC).isoformat()
-    return {SCHEDULED: f"{SCHEDULED}__{moment}", BACKFILL: f"{BACKFILL}__{moment}"}
+    when = iso(slot.run_after if spec.ids_by_run_after else slot.start)
+    return {SCHEDULED: f"{SCHEDULED}__{when}", BACKFILL: f"{BACKFILL}__{when}"}
 
 
 def create_slot_run(

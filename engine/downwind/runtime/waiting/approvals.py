@@ -7,7 +7,7 @@ from downwind.core.names import check_name
 from downwind.core.outcomes import Wake
 from downwind.core.states import DEFERRED
 from downwind.runtime.command import Command
-from downwind.runtime.reports import moment
+from downwind.runtime.times import moment
 from downwind.runtime.waiting.watcher import Watcher
 from downwind.store import codec
 

@@ -11,7 +11,7 @@ from downwind.core.states import DEFERRED
 from downwind.runtime.client import Client
 from downwind.runtime.command import StoreQuestion
 from downwind.runtime.queries.paging import Where
-from downwind.runtime.reports import moment
+from downwind.runtime.times import moment
 from downwind.runtime.waiting.signals import Signal
 from downwind.store import codec, rows
 from downwind.store.protocol import Query

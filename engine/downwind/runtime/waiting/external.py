@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from itertools import islice
 from typing import TYPE_CHECKING, Literal
 
@@ -15,6 +14,7 @@ from downwind.core.records import Run
 from downwind.core.states import NONE, REMOVED
 from downwind.runtime.command import Question
 from downwind.runtime.service import Batch
+from downwind.runtime.times import iso
 from downwind.runtime.waiting.watcher import Waiter, Watcher
 from downwind.store import codec, rows
 from downwind.store.protocol import Query, Row
@@ -52,12 +52,12 @@ class ExternalTarget(Struct, frozen=True, omit_defaults=True, kw_only=True):
         if self.run_id:
             runs = f"run {self.run_id!r}"
         elif self.latest_by is not None:
-            runs = f"the latest run at or before {_iso(self.latest_by)}"
+            runs = f"the latest run at or before {iso(self.latest_by)}"
         elif self.interval:
-            runs = f"every run from {_iso(self.interval[0])} up to {_iso(self.interval[1])}"
+            runs = f"every run from {iso(self.interval[0])} up to {iso(self.interval[1])}"
         else:
             more = f" and {len(self.dates) - 3} more" if len(self.dates) > 3 else ""
-            runs = f"the run for {', '.join(map(_iso, self.dates[:3]))}{more}"
+            runs = f"the run for {', '.join(map(iso, self.dates[:3]))}{more}"
         what = f"group {self.group_id!r}" if self.group_id else ", ".join(map(repr, self.task_ids))
         return (
             f"{what}{' in ' if what else ''}{runs} of DAG {self.dag_id!r} to be {' or '.join(self.allowed)}"
@@ -65,10 +65,6 @@ class ExternalTarget(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     def as_subject(self) -> str:
         return json.encode(self).decode()
-
-
-def _iso(timestamp: float) -> str:
-    return datetime.fromtimestamp(timestamp, UTC).isoformat()
 
 
 target_of = json.Decoder(ExternalTarget).decode

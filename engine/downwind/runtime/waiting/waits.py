@@ -12,8 +12,8 @@ from downwind.core.errors import NotFound, suggest
 from downwind.core.outcomes import Outcome, Wait, Wake
 from downwind.core.states import DEFERRED
 from downwind.runtime.command import Question
-from downwind.runtime.reports import moment
 from downwind.runtime.service import Batch, Service
+from downwind.runtime.times import iso
 from downwind.runtime.waiting.approvals import APPROVAL, ApprovalWatcher
 from downwind.runtime.waiting.external import EXTERNAL, ExternalWatcher
 from downwind.runtime.waiting.probes import Answer, Probes, TriggerWatcher
@@ -99,9 +99,9 @@ class Waits(Service):
                 return self.leader.logs.mask(self.watcher(wait.watcher).describe(wait.subject))
             except NotFound:
                 return f"the watcher {wait.watcher!r}, which is not installed"
-        if not (until := moment(wait.until)):
+        if not wait.until:
             return "its deadline"
-        return f"{'its next check, at' if wait.spread else 'the time'} {until.isoformat(timespec='seconds')}"
+        return f"{'its next check, at' if wait.spread else 'the time'} {iso(wait.until, 'seconds')}"
 
     def end(self, waiter: Any, ending: Wake | Outcome) -> None:
         if not self.leader.stopped:
