@@ -45,7 +45,7 @@ class Scanner:
     """A DagFolder with its defaults filled in, from Airflow's environment variables where those are set."""
 
     def __init__(self, folder: DagFolder, ordinal: int, airflow_version: AirflowVersion | None) -> None:
-        path = Path(os.path.abspath(os.path.expanduser(folder.path)))
+        path = Path(place_of(folder))
         is_file = not path.is_dir() if path.exists() else path.suffix == ".py"
         self.only_file = str(path) if is_file else None
         self.root = path.parent if self.only_file else path
@@ -98,6 +98,10 @@ class Scanner:
                     yield entry.path
             elif os.path.isdir(entry) and not is_ignored(prefix + name, True, rules):
                 yield from self._walk(entry.path, f"{prefix}{name}/", rules, seen)
+
+
+def place_of(folder: DagFolder) -> str:
+    return os.path.abspath(os.path.expanduser(folder.path))
 
 
 def stamp_of(path: str) -> Stamp | None:

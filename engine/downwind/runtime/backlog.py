@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from downwind.core.errors import BacklogFull, EngineStopped
 from downwind.core.states import DEFERRED, RunState
+from downwind.runtime.clock import nap
 from downwind.runtime.service import Batch, Service
 
 if TYPE_CHECKING:
@@ -46,12 +47,7 @@ class Backlog(Service):
         self._waiting[woken] = None
         try:
             while self.is_full() and may_wait and leader.clock.now() < deadline and not leader.stopped:
-                woken.clear()
-                alarm = leader.clock.call_at(deadline, woken.set)
-                try:
-                    await woken.wait()
-                finally:
-                    alarm.cancel()
+                await nap(leader.clock, deadline, woken)
         finally:
             del self._waiting[woken]
             leader.writer.nudge()  # it may be leaving room that it was woken for

@@ -1,5 +1,6 @@
 """The DAGs that the engine has code for, and the stored versions that older runs still follow."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
@@ -46,7 +47,7 @@ class Catalog(Service):
         try:
             return self.sources[dag_id]
         except KeyError:
-            raise NotFound(f"There is no DAG {dag_id!r}. {suggest(dag_id, self.sources)}") from None
+            raise no_such_dag(dag_id, self.sources) from None
 
     def graph(self, dag_id: str) -> Graph:
         """The version that a new run follows."""
@@ -55,7 +56,7 @@ class Catalog(Service):
             assert graph is not None
             return graph
         if dag_id not in self.without_code:
-            raise NotFound(f"There is no DAG {dag_id!r}. {suggest(dag_id, self.sources | self.without_code)}")
+            raise no_such_dag(dag_id, self.sources | self.without_code)
         version, text = self.without_code[dag_id]
         if (graph := self._graphs.get(version)) is None:
             graph = self._graphs[version] = Graph(rows.decode_plan(text), version)
@@ -65,14 +66,16 @@ class Catalog(Service):
     def versions_in_use(self) -> set[str]:
         return set(self._graphs)
 
+    async def graph_at(self, version: str) -> Graph:
+        """A version that is in use or stored."""
+        if (graph := self._graphs.get(version)) is not None:
+            return graph
+        [[(text,)]] = await self.leader.read(Query("SELECT plan FROM plans WHERE version = ?", (version,)))
+        return self._graphs.setdefault(version, Graph(rows.decode_plan(text), version))
+
     async def graphs(self, versions: set[str]) -> dict[str, Graph]:
-        graphs = {}
-        for version in versions:
-            graph = self._graphs.get(version)
-            if graph is None:
-                [[(text,)]] = await self.leader.read(
-                    Query("SELECT plan FROM plans WHERE version = ?", (version,))
-                )
-                graph = self._graphs.setdefault(version, Graph(rows.decode_plan(text), version))
-            graphs[version] = graph
-        return graphs
+        return {version: await self.graph_at(version) for version in versions}
+
+
+def no_such_dag(dag_id: str, known: Collection[str]) -> NotFound:
+    return NotFound(f"There is no DAG {dag_id!r}. {suggest(dag_id, known)}")

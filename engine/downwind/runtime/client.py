@@ -19,9 +19,9 @@ from downwind.runtime.commands import InstanceId
 from downwind.runtime.observing.monitor import GetStats, Stats
 from downwind.runtime.queries.calls import RunQueries
 from downwind.runtime.reports import RunReport, Try
+from downwind.runtime.runs import Address
 from downwind.runtime.settings import GetSetting, SetSetting
 from downwind.runtime.waiting.approvals import Answer
-from downwind.runtime.waiting.markers import Address
 from downwind.store import codec
 
 R = TypeVar("R")

@@ -24,3 +24,13 @@ class SystemClock:
     def call_at(self, when: float, callback: Callable[[], object]) -> Alarm:
         # The loop's clock ignores jumps of the wall clock and stands still while the machine sleeps.
         return asyncio.get_running_loop().call_later(min(when - time.time(), 1.0), callback)
+
+
+async def nap(clock: Clock, until: float, woken: asyncio.Event) -> None:
+    """Return when `woken` is next set, or at `until`, or earlier: the caller looks at the time again."""
+    woken.clear()
+    alarm = clock.call_at(until, woken.set)
+    try:
+        await woken.wait()
+    finally:
+        alarm.cancel()

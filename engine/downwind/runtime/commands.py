@@ -13,9 +13,9 @@ from downwind.core.states import FAILURES, REMOVED
 from downwind.loading.timetable import Schedule
 from downwind.runtime.command import Command, Question, StoreQuestion
 from downwind.runtime.reports import Snapshot, Try
-from downwind.runtime.runs import no_such_run
+from downwind.runtime.runs import Address, no_such_run
 from downwind.runtime.times import iso, moment
-from downwind.runtime.waiting.markers import Address, follow_markers
+from downwind.runtime.waiting.markers import follow_markers
 from downwind.store import codec, rows
 from downwind.store.protocol import Query
 from downwind.store.sql import OF_RUN, RUN_BY_ID
@@ -170,8 +170,8 @@ class Result(Question[str | list[str] | None]):
         )
         if not found:
             snapshot = await leader.runs.snapshot(self.dag_id, self.run_id)
-            [graph] = (await leader.catalog.graphs({snapshot.run[2]})).values()
-            graph.node(self.task_id)
+            graph = await leader.catalog.graph_at(snapshot.run[2])
+            graph.node(self.task_id)  # refuses an unknown task
             raise TaskError(f"Task {self.task_id!r} has no instance at map index {self.map_index}.")
         values = []
         for map_index, state, result, details, value in found:
@@ -212,7 +212,7 @@ class ListTries(StoreQuestion[list[Try]]):
         if not version:
             raise no_such_run(self.dag_id, self.run_id)
         if not current and not earlier:
-            (await leader.catalog.graphs({version[0][0]}))[version[0][0]].node(self.task_id)
+            (await leader.catalog.graph_at(version[0][0])).node(self.task_id)  # refuses an unknown task
         by_number = {row[0]: row for row in current + earlier}
         return [
             Try(self.task_id, self.map_index, number, state, moment(started), moment(ended), error, traceback)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from downwind.core.errors import DagError
-from downwind.loading.folder import DagFolder
+from downwind.loading.folder import DagFolder, place_of
 from downwind.loading.library import FileReport, Library
 from downwind.loading.protocol import LoaderOptions
 from downwind.loading.source import DagSource
@@ -66,7 +66,7 @@ class Folders(Service):
             await self._library.settle(_TAKEOVER_PATIENCE_SECONDS)
             await self._apply()
             return
-        named = {os.path.abspath(os.path.expanduser(f.path)) for f in folders if not os.path.isdir(f.path)}
+        named = {place for place in map(place_of, folders) if not os.path.isdir(place)}
         await self._library.settle(None if named else _PATIENCE_SECONDS)
         await self._apply(quiet=named)
         if errors := [error for report in self.reports if report.path in named for error in report.errors]:

@@ -9,7 +9,7 @@ import anyio
 
 from downwind.core.errors import DownwindError, EngineStopped, LeadLost, StoreError
 from downwind.core.machine import Machine
-from downwind.loading.folder import DagFolder
+from downwind.loading.folder import DagFolder, place_of
 from downwind.loading.source import DagSource
 from downwind.runtime.backlog import Backlog
 from downwind.runtime.catalog import Catalog
@@ -20,7 +20,7 @@ from downwind.runtime.launcher import Launcher
 from downwind.runtime.leadership.followers import Followers
 from downwind.runtime.leadership.leftovers import Leftovers
 from downwind.runtime.leadership.receipts import Receipts
-from downwind.runtime.leadership.succession import Succession, place_of
+from downwind.runtime.leadership.succession import Succession
 from downwind.runtime.observing.feed import Feed
 from downwind.runtime.observing.logs import Logs
 from downwind.runtime.observing.monitor import Monitor

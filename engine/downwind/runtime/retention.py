@@ -8,6 +8,7 @@ from math import inf
 from typing import TYPE_CHECKING, Any
 
 from downwind.core.errors import StoreError
+from downwind.runtime.clock import nap
 from downwind.runtime.expiry import GRACE_SECONDS, STEP, Expiry, Retention
 from downwind.runtime.service import Batch, Service
 from downwind.store import deletion
@@ -89,12 +90,7 @@ class Sweeper(Service):
         """A rest ends early when a run does."""
         busy, self._busy, self._is_resting = self._busy, None, is_resting
         while self.leader.clock.now() < when and not (is_resting and self._grown):
-            self._woken.clear()
-            alarm = self.leader.clock.call_at(when, self._woken.set)
-            try:
-                await self._woken.wait()
-            finally:
-                alarm.cancel()
+            await nap(self.leader.clock, when, self._woken)
         self._busy, self._is_resting = busy, False
 
     async def _expire(self, policy: Retention, dag_ids: list[str] | None) -> None:

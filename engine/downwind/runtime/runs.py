@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from downwind.core.errors import EngineStopped, NotFound
 from downwind.core.flow import has_finished
-from downwind.core.records import NO_DETAILS, Run, RunInfo
+from downwind.core.records import NO_DETAILS, Instance, Run, RunInfo
 from downwind.core.states import RUN_FINISHED
 from downwind.runtime.batched import Batched
 from downwind.runtime.reports import Snapshot
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 RunId = tuple[str, str]
 """A DAG id and a run id."""
+Address = tuple[str, str, str, int]
+"""A DAG id, a run id, a task id and a map index."""
 _RUNS, _INSTANCES, _XCOMS = map(rows.select, (rows.RUNS, rows.INSTANCES, rows.XCOMS))
 
 
@@ -103,7 +105,7 @@ class Runs(Service):
             )
             if not found:
                 raise no_such_run(dag_id, run_id)
-            [graph] = (await self.leader.catalog.graphs({found[0][2]})).values()
+            graph = await self.leader.catalog.graph_at(found[0][2])
             run = rows.stored_run(found[0], machine.dag(dag_id), graph)
             machine.restore_run(run, map(rows.stored_instance, instances))
             self.leader.leftovers.hold(run)
@@ -226,6 +228,10 @@ def _snapshot_from_memory(run: Run) -> Snapshot | None:
         if instance.details is not NO_DETAILS and instance.details.has_xcoms:
             return None
     return Snapshot(rows.run_row(run), run.graph.task_ids, rows.instance_rows(instances), [])
+
+
+def address_of(instance: Instance) -> Address:
+    return instance.run.info.dag_id, instance.run.info.run_id, instance.node.task_id, instance.map_index
 
 
 def no_such_run(dag_id: str, run_id: str) -> NotFound:

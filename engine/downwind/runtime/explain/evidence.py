@@ -96,11 +96,6 @@ class Evidence:
         return None
 
 
-def subject_of(instance: Instance) -> Subject:
-    info = instance.run.info
-    return Subject(info.dag_id, info.run_id, instance.node.task_id, instance.map_index)
-
-
 def _upstream(graph: Graph) -> dict[str, list[str]]:
     """With the setups and the mapped-over tasks that each one needs, whatever its trigger rule."""
     upstream = {

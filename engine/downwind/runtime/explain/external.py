@@ -21,7 +21,7 @@ async def why_external(evidence: Evidence, subject: Subject, target: ExternalTar
     [found] = await evidence.leader.browse(watched_runs(target))
     try:
         if not found:
-            _watched_tasks(target, Graph(plan, ""))
+            _watched_tasks(target, Graph(plan, ""))  # refuses tasks and groups that the DAG does not have
         finding = await why_absent(evidence, subject, target, plan, [row[4] for row in found])
         if finding is None or finding.cause != "never":
             runs = [Subject(target.dag_id, row[1]) for row in found if _may_hold_up(target, row[2])]

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from downwind.core.limits import Limit, Route
 from downwind.core.records import Instance
 from downwind.core.states import SCHEDULED
-from downwind.runtime.explain.evidence import FOLLOWED, Evidence, subject_of
+from downwind.runtime.explain.evidence import FOLLOWED, Evidence
 from downwind.runtime.explain.findings import Finding, Subject, command_line, listed
 from downwind.runtime.queries.settings import holders_of
+from downwind.runtime.runs import address_of
 
 _EXECUTOR_OPTIONS = {
     "loop": "Engine(max_coroutines=...)",
@@ -93,7 +94,7 @@ def _capped(evidence: Evidence, subject: Subject, instance: Instance, limit: Lim
 def _held(
     finding: Finding, subject: Subject, holders: list[Instance], limit: Limit, more: str = ""
 ) -> Finding:
-    behind = list(map(subject_of, holders[:FOLLOWED]))
+    behind = [Subject(*address_of(holder)) for holder in holders[:FOLLOWED]]
     count = len(holders) if len(holders) < FOLLOWED else limit.used
     by = f", taken by {listed([one.name_beside(subject) for one in behind], count)}" if behind else ""
     return replace(finding, words=f"{finding.words}{by}.{more}", behind=behind, one_of=count)

@@ -1,7 +1,7 @@
 """The DAGs that an engine could run, as it describes them to the leader while it follows."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Literal
+from contextlib import aclosing
 
 from msgspec import json
 
@@ -9,12 +9,13 @@ from downwind.authoring.settings import from_environment
 from downwind.core.dispatch import Dispatcher
 from downwind.core.errors import DagError
 from downwind.core.limits import Pool
-from downwind.loading.folder import DagFolder
+from downwind.loading.folder import DagFolder, place_of
 from downwind.loading.library import Library
 from downwind.loading.protocol import LoaderOptions
 from downwind.loading.source import DagSource
-from downwind.runtime.leadership.succession import Introduce, Welcome, is_scheduled, place_of
+from downwind.runtime.leadership.succession import Introduce, Welcome, is_scheduled
 from downwind.runtime.options import Options
+from downwind.runtime.settings import ValueKind
 from downwind.store import rows
 
 Code = DagSource | DagFolder
@@ -61,17 +62,14 @@ class Repertoire:
         return {place_of(folder): folder for folder in self.code if isinstance(folder, DagFolder)}
 
     async def _load(self, place: str, folder: DagFolder) -> list[DagSource]:
-        library = Library(LoaderOptions(self._options.airflow_version, self._setting))
-        try:
+        async with aclosing(Library(LoaderOptions(self._options.airflow_version, self._setting))) as library:
             await library.add(folder)
             await library.settle()
             sources, reports = library.resolve({}, {})
-        finally:
-            await library.aclose()
         if errors := [error for report in reports if report.path == place for error in report.errors]:
             raise DagError("\n".join(errors))
         return list(sources.values())
 
-    def _setting(self, kind: Literal["variable", "connection"], name: str) -> str | None:
+    def _setting(self, kind: ValueKind, name: str) -> str | None:
         given = self._options.variables if kind == "variable" else self._options.connections
         return given[name] if name in given else from_environment(kind, name)

@@ -1,13 +1,11 @@
 """Decides when another engine is better placed to lead, because it has code that this one lacks."""
 
 import logging
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
-from downwind.loading.folder import DagFolder
 from downwind.loading.source import DagSource
 from downwind.runtime.command import StoreQuestion
 from downwind.runtime.options import Options
@@ -15,10 +13,6 @@ from downwind.runtime.service import Batch, Service
 
 if TYPE_CHECKING:
     from downwind.runtime.leader import Leader
-
-
-def place_of(folder: DagFolder) -> str:
-    return os.path.abspath(os.path.expanduser(folder.path))
 
 
 def is_scheduled(source: DagSource, options: Options) -> bool:

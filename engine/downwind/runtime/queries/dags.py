@@ -100,7 +100,7 @@ class GetPlan(StoreQuestion[Plan]):
         sql = "SELECT 1 FROM plans WHERE version = ? AND dag_id = ?"
         if await leader.browse(Query(sql, (self.version, self.dag_id))) == [[]]:
             raise NotFound(f"DAG {self.dag_id!r} has no version {self.version!r}.")
-        return (await leader.catalog.graphs({self.version}))[self.version].plan
+        return (await leader.catalog.graph_at(self.version)).plan
 
 
 class ImportFailure(Struct, frozen=True):
@@ -171,7 +171,7 @@ async def plan_of(leader: "Leader", dag_id: str) -> Plan:
         return catalog.sources[dag_id].plan
     if dag_id in catalog.without_code:
         return rows.decode_plan(catalog.without_code[dag_id][1])
-    [graph] = (await catalog.graphs({record_of(leader, dag_id).version})).values()
+    graph = await catalog.graph_at(record_of(leader, dag_id).version)
     return graph.plan
 
 

@@ -13,7 +13,7 @@ from downwind.core.names import check_name
 from downwind.core.states import FAILURES, FINISHED, NONE, REMOVED, TaskState
 from downwind.runtime.command import StoreQuestion
 from downwind.runtime.queries.grid import BY_URGENCY, Cell, read_cells
-from downwind.runtime.queries.paging import Page, Paged, Where, check_choices, check_number
+from downwind.runtime.queries.paging import Page, Paged, Where, check_choices, check_number, check_page
 from downwind.runtime.queries.runs import check_dag_exists, find_run
 from downwind.runtime.times import moment
 from downwind.store import rows
@@ -63,7 +63,7 @@ class ListInstances(Paged[Page[InstanceSummary]]):
     states: tuple[str, ...] = ()
 
     async def apply(self, leader: "Leader") -> Page[InstanceSummary]:
-        self.check_page()
+        check_page(self.limit, self.offset)
         check_choices("task state", self.states, [state.value for state in BY_URGENCY])
         if self.dag_id is not None and self.run_id is not None:
             return await self._of_run(leader, *await find_run(leader, self.dag_id, self.run_id))

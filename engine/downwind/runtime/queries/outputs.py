@@ -11,7 +11,7 @@ from downwind.core.records import IN_XCOMS
 from downwind.core.states import DEFERRED, NONE, RUNNING, SCHEDULED
 from downwind.runtime.observing.logs import log_key
 from downwind.runtime.queries.instances import AboutInstance
-from downwind.runtime.queries.paging import MAX_PAGE, Page, check_number
+from downwind.runtime.queries.paging import Page, check_number, check_page
 from downwind.runtime.queries.runs import find_run, masked_value
 from downwind.store import rows
 from downwind.store.protocol import Query
@@ -86,8 +86,7 @@ class ListXComs(AboutInstance[Page[XCom]]):
     offset: int = 0
 
     async def apply(self, leader: "Leader") -> Page[XCom]:
-        check_number("limit", self.limit, 0, MAX_PAGE)
-        check_number("offset", self.offset, 0)
+        check_page(self.limit, self.offset)
         run, *_ = await self.find(leader)
         ours = f"WHERE {OF_INSTANCE}"
         source = (

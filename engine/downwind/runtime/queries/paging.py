@@ -35,12 +35,8 @@ class Paged(StoreQuestion[T], kw_only=True):
     limit: int = 100
     offset: int = 0
 
-    def check_page(self) -> None:
-        check_number("limit", self.limit, 0, MAX_PAGE)
-        check_number("offset", self.offset, 0)
-
     def cut(self, items: Sequence[Any]) -> Sequence[Any]:
-        self.check_page()
+        check_page(self.limit, self.offset)
         return items[self.offset : self.offset + self.limit]
 
 
@@ -87,8 +83,8 @@ class Where:
         self, leader: "Leader", question: Paged[Any], columns: str, source: str, order: str
     ) -> tuple[list[Row], int]:
         """A page's rows, and its total."""
-        question.check_page()
         limit, offset = question.limit, question.offset
+        check_page(limit, offset)
         page = f"SELECT {columns} FROM {source} {self} ORDER BY {order} LIMIT ? OFFSET ?"
         [found] = await leader.browse(Query(page, (*self.parameters, limit, offset)))
         if len(found) < limit and (found or not offset):
@@ -96,6 +92,11 @@ class Where:
         count = f"SELECT count(*) FROM (SELECT 1 FROM {source} {self} LIMIT ?) AS counted"
         [[(total,)]] = await leader.browse(Query(count, (*self.parameters, offset + MAX_COUNTED)))
         return found, total
+
+
+def check_page(limit: int, offset: int) -> None:
+    check_number("limit", limit, 0, MAX_PAGE)
+    check_number("offset", offset, 0)
 
 
 def check_number(what: str, number: object, lowest: int, highest: int = _MAX_NUMBER) -> None:

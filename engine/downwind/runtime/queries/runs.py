@@ -125,7 +125,7 @@ async def find_run(leader: "Leader", dag_id: str, run_id: str) -> tuple[Row, Gra
     if not found:
         check_dag_exists(leader, dag_id)
         raise no_such_run(dag_id, run_id)
-    [graph] = (await leader.catalog.graphs({found[0][2]})).values()
+    graph = await leader.catalog.graph_at(found[0][2])
     return found[0], graph
 
 

@@ -15,6 +15,7 @@ from downwind.core.errors import InvalidInput, NotFound, suggest
 from downwind.core.limits import Limit, Pool
 from downwind.core.records import Instance
 from downwind.runtime.queries.paging import Page, Paged
+from downwind.runtime.runs import address_of
 from downwind.runtime.settings import ValueKind
 from downwind.telemetry.masking import MASK, is_sensitive, redact
 
@@ -31,11 +32,6 @@ class InstanceRef(Struct, frozen=True):
     run_id: str
     task_id: str
     map_index: int = -1
-
-    @classmethod
-    def of(cls, instance: Instance) -> "InstanceRef":
-        info = instance.run.info
-        return cls(info.dag_id, info.run_id, instance.node.task_id, instance.map_index)
 
 
 class PoolSummary(Struct, frozen=True):
@@ -132,7 +128,7 @@ def _pool(leader: "Leader", limit: Limit, queued: int) -> PoolSummary:
         defined.description,
         limit.used,
         queued,
-        list(map(InstanceRef.of, holders_of(leader, limit))),
+        [InstanceRef(*address_of(holder)) for holder in holders_of(leader, limit)],
     )
 
 

@@ -155,14 +155,14 @@ class Gates:
         if self._leader.scheduling.backfills.begins_with(info):
             return None
         while True:
-            [found] = await self._leader.read(previous_run_query(info))
+            [found] = await self._leader.read(_previous_run_query(info))
             try:
                 return await self._leader.runs.load(info.dag_id, found[0][0]) if found else None
             except NotFound:
                 continue  # it has just been deleted
 
 
-def previous_run_query(info: RunInfo) -> Query:
+def _previous_run_query(info: RunInfo) -> Query:
     """A manual run looks back at runs of any kind, but no other kind looks back at a manual one."""
     kinds = "" if info.run_type == "manual" else "AND run_type <> 'manual'"
     select = f"SELECT run_id FROM runs WHERE dag_id = ? {kinds} AND"

@@ -5,10 +5,10 @@ import logging
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from downwind.core.errors import NotFound, suggest
 from downwind.core.records import Run
 from downwind.core.states import RUN_FINISHED
 from downwind.loading.source import DagSource
+from downwind.runtime.catalog import no_such_dag
 from downwind.runtime.scheduling.assets import Assets
 from downwind.runtime.scheduling.backfills import Backfills
 from downwind.runtime.scheduling.creation import ASSET_TRIGGERED, SCHEDULED
@@ -107,7 +107,7 @@ class Scheduling(Service):
 
     def record(self, dag_id: str) -> DagRecord:
         if dag_id not in self.dags:
-            raise NotFound(f"There is no DAG {dag_id!r}. {suggest(dag_id, self.dags)}")
+            raise no_such_dag(dag_id, self.dags)
         return self.dags[dag_id]
 
     def set_paused(self, dag_id: str, paused: bool) -> None:

@@ -10,6 +10,7 @@ from downwind.core import repair
 from downwind.core.errors import NotFound
 from downwind.core.outcomes import Failed, Succeeded
 from downwind.core.records import Instance
+from downwind.runtime.runs import Address, address_of
 from downwind.store.protocol import Query
 
 if TYPE_CHECKING:
@@ -26,10 +27,6 @@ class Marked(Struct, frozen=True):
     """How many markers in a row a clear that starts here may pass through."""
 
 
-Address = tuple[str, str, str, int]
-"""A DAG id, a run id, a task id and a map index."""
-
-
 async def follow_markers(
     leader: "Leader", cleared: list[Instance], *, only_failed: bool, dry_run: bool
 ) -> list[Address]:
@@ -40,7 +37,7 @@ async def follow_markers(
     queue: deque[tuple[Address, int | None]] = deque((marker, None) for marker in _markers(cleared))
     if not queue:
         return []
-    known = set(map(_address, cleared))
+    known = set(map(address_of, cleared))
     reached: list[Address] = []
     while queue:
         (dag_id, run_id, task_id, map_index), depth_left = queue.popleft()
@@ -59,23 +56,19 @@ async def follow_markers(
                 run = await leader.runs.load(marked.dag_id, other_id)
                 tasks = repair.tasks_to_clear(run, [marked.task_id], downstream=True, upstream=False)
                 chosen = repair.select(run, tasks, only_failed=only_failed)
-                new = [instance for instance in chosen if _address(instance) not in known]
+                new = [instance for instance in chosen if address_of(instance) not in known]
                 if new and not dry_run:
                     repair.clear(leader.machine, run, new, leader.clock.now())
-                known.update(map(_address, new))
-                reached += map(_address, new)
+                known.update(map(address_of, new))
+                reached += map(address_of, new)
                 queue.extend((further, depth_left - 1) for further in _markers(new))
         except NotFound as error:
             leader.log.task_event(logging.WARNING, "marker_not_followed", marker, error=str(error))
     return reached
 
 
-def _address(instance: Instance) -> Address:
-    return instance.run.info.dag_id, instance.run.info.run_id, instance.node.task_id, instance.map_index
-
-
 def _markers(instances: list[Instance]) -> list[Address]:
-    return [_address(instance) for instance in instances if instance.node.spec.is_marker]
+    return [address_of(instance) for instance in instances if instance.node.spec.is_marker]
 
 
 async def _read(leader: "Leader", marker: Instance) -> Marked:
