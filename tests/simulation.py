@@ -21,8 +21,8 @@ from downwind.core.records import Callback, RunInfo
 from downwind.core.rules import PENDING, SETUP_BITS, STATE_BITS
 from downwind.core.states import FINISHED, RUN_FINISHED, UNFINISHED, RunState, TaskState
 from downwind.store import rows
+from downwind.store.connections import apply_writes
 from downwind.store.migrations import pending_scripts
-from downwind.store.sqlite import apply_writes
 
 POOLS = {"small": Pool(2), "single": Pool(1), "paced": Pool(rate=2)}
 EXECUTOR_CAPACITY = 6

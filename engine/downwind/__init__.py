@@ -70,13 +70,13 @@ from downwind.runtime.blocking_engine import BlockingEngine
 from downwind.runtime.client import RunHandle
 from downwind.runtime.connection import connect
 from downwind.runtime.engine import Engine
-from downwind.runtime.expiry import Retention
 from downwind.runtime.explain.findings import Explanation
 from downwind.runtime.observing.feed import StateChange
 from downwind.runtime.observing.health import Health
 from downwind.runtime.observing.monitor import Stats
 from downwind.runtime.queries.paging import Page
 from downwind.runtime.reports import RunReport, TaskReport, Try
+from downwind.runtime.retention import Retention
 from downwind.runtime.scheduling.backfills import BackfillProgress
 from downwind.runtime.scheduling.calls import BackfillHandle, PlannedRun
 from downwind.runtime.scheduling.commands import DagStatus

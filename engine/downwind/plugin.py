@@ -37,9 +37,10 @@ from downwind.runtime.executors import Executor
 from downwind.runtime.observing.monitor import CountResponses
 from downwind.runtime.waiting.approvals import APPROVAL
 from downwind.runtime.waiting.child_runs import Parent, StartChild
-from downwind.runtime.waiting.external import EXTERNAL, CheckExternal, ExternalTarget, JudgeExternal
+from downwind.runtime.waiting.external import EXTERNAL, CheckExternal, JudgeExternal
 from downwind.runtime.waiting.markers import Marked
 from downwind.runtime.waiting.signals import SIGNAL, GetSignal, check_key
+from downwind.runtime.waiting.targets import ExternalTarget
 from downwind.runtime.waiting.waits import AskWatcher
 from downwind.runtime.waiting.watcher import Waiter, Watcher, WatchHost
 from downwind.schedules.asking import TimetableQuestion, answer_timetable

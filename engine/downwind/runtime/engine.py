@@ -19,11 +19,11 @@ from downwind.runtime.clock import Clock, SystemClock
 from downwind.runtime.command import Command
 from downwind.runtime.courtesy import Courtesy
 from downwind.runtime.executors import MAX_PROCESSES, Executor
-from downwind.runtime.expiry import Retention
 from downwind.runtime.leader import Leader
 from downwind.runtime.leadership.seat import Seat
 from downwind.runtime.observing.health import Health, health_of
 from downwind.runtime.options import Options
+from downwind.runtime.retention import Retention
 from downwind.runtime.threads import Threads
 from downwind.store import care
 from downwind.store.opening import open_store

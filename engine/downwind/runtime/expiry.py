@@ -1,13 +1,10 @@
 """What a retention policy lets go of, and what it must keep however old it is."""
 
 from collections.abc import AsyncIterator, Collection
-from dataclasses import dataclass
-from datetime import timedelta
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from downwind.authoring.dates import to_seconds
-from downwind.core.errors import InvalidInput
+from downwind.runtime.retention import Retention
 from downwind.store.protocol import Query
 
 if TYPE_CHECKING:
@@ -18,33 +15,6 @@ GRACE_SECONDS = 2.0
 STEP = 1000
 _FEWEST_FACTS = 1000
 _NO_KEY = 2**62
-
-
-@dataclass(frozen=True, kw_only=True)
-class Retention:
-    """Deletes finished runs, with their logs, once they pass either limit.
-
-    Args:
-        max_age: For how long a run is kept after it ends, as a timedelta or in seconds.
-        max_runs: How many finished runs each DAG keeps.
-    """
-
-    max_age: timedelta | float | None = None
-    max_runs: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.max_age is None and self.max_runs is None:
-            raise InvalidInput("Give Retention a max_age, a max_runs or both.")
-        if self.max_runs is not None and (type(self.max_runs) is not int or self.max_runs < 1):
-            raise InvalidInput(f"max_runs must be a whole number from 1 up, not {self.max_runs!r}.")
-        try:
-            to_seconds(self.max_age or 0)
-        except ValueError as error:
-            raise InvalidInput(f"max_age must be {error}, not {self.max_age!r}.") from None
-
-    @property
-    def max_seconds(self) -> float:
-        return inf if self.max_age is None else to_seconds(self.max_age)
 
 
 class Expiry:

@@ -28,11 +28,11 @@ from downwind.runtime.observing.watchdog import Watchdog
 from downwind.runtime.options import Options
 from downwind.runtime.pacer import Pacer
 from downwind.runtime.recovery import recover
-from downwind.runtime.retention import Sweeper
 from downwind.runtime.runs import Runs
 from downwind.runtime.scheduling.service import Scheduling
 from downwind.runtime.service import Service
 from downwind.runtime.settings import Settings
+from downwind.runtime.sweeper import Sweeper
 from downwind.runtime.threads import Threads
 from downwind.runtime.waiting.waits import Waits
 from downwind.runtime.writer import Writer

@@ -16,9 +16,10 @@ from downwind.core.records import IN_XCOMS
 from downwind.core.states import RunState, TaskState
 from downwind.store import rows
 from downwind.store.deletion import TABLES_OF_A_RUN
+from downwind.store.failures import explained
 from downwind.store.opening import open_store
 from downwind.store.protocol import Store
-from downwind.store.sqlite import APPLICATION_ID, SQLiteStore, explain
+from downwind.store.sqlite import APPLICATION_ID, SQLiteStore
 
 StorePath = str | os.PathLike[str]
 
@@ -48,7 +49,7 @@ def backup(store: StorePath, to: StorePath) -> Path:
     source, target = existing_store(store), as_file(to)
     if taken := [path for path in _files(target) if path.exists()]:
         raise Conflict(f"{taken[0]} exists already. Give the backup a new name, or remove that first.")
-    with _explained(f"back up {source.path} to {target.path}"), _copy_beside(source, target) as copies:
+    with explained(f"back up {source.path} to {target.path}"), _copy_beside(source, target) as copies:
         _move_in(copies, target)
     return target.path
 
@@ -60,7 +61,7 @@ def restore(backup: StorePath, to: StorePath) -> Path | None:
         raise InvalidInput(f"Cannot restore onto {target.path}. Name the store's own file.")
     if problems := check_integrity(source.path):
         raise StoreError(f"The backup {source.path} is damaged, so nothing was changed: {problems[0]}")
-    with _explained(f"restore {source.path} to {target.path}"), _copy_beside(source, target) as copies:
+    with explained(f"restore {source.path} to {target.path}"), _copy_beside(source, target) as copies:
         if not target.lock.try_acquire():
             raise Conflict(f"An engine is running on {target.path}. Stop every engine on it, then restore.")
         try:
@@ -175,11 +176,3 @@ def _flush(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-@contextmanager
-def _explained(action: str) -> Iterator[None]:
-    try:
-        yield
-    except (sqlite3.Error, OSError) as error:
-        raise explain(action, error) from error

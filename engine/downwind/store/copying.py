@@ -1,15 +1,14 @@
 """Copies a SQLite store into an empty store of any kind."""
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, closing
 from pathlib import Path
 
 from downwind.core.errors import Conflict
 from downwind.store.care import StorePath, existing_store, read_only
+from downwind.store.failures import explained
 from downwind.store.logs import CHUNKS
 from downwind.store.protocol import Insert, Query, Row, Store, Table, Write
-from downwind.store.sqlite import explain
 
 _BATCH_ROWS = 2000
 _BATCH_CHARS = 16 * 2**20
@@ -61,11 +60,8 @@ class _Contents:
                 yield Insert(table, batch)
 
     def _select(self, sql: str) -> Iterator[Row]:
-        try:
-            with closing(read_only(self._path)) as connection:
-                yield from connection.execute(sql)
-        except sqlite3.Error as error:
-            raise explain(f"read {self._path}", error) from error
+        with explained(f"read {self._path}"), closing(read_only(self._path)) as connection:
+            yield from connection.execute(sql)
 
 
 def _batches(rows: Iterator[Row]) -> Iterator[list[Row]]:

@@ -12,7 +12,7 @@ from downwind.runtime.explain.evidence import FOLLOWED, Evidence
 from downwind.runtime.explain.findings import Finding, Subject, command_line, listed
 from downwind.runtime.queries.dags import record_of
 from downwind.runtime.times import iso
-from downwind.runtime.waiting.external import ExternalTarget
+from downwind.runtime.waiting.targets import ExternalTarget
 from downwind.schedules.asking import Slot
 from downwind.store import rows
 from downwind.store.protocol import Query

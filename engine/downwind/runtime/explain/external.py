@@ -9,7 +9,7 @@ from downwind.runtime.explain.absence import why_absent
 from downwind.runtime.explain.evidence import FOLLOWED, Evidence
 from downwind.runtime.explain.findings import Finding, Subject
 from downwind.runtime.queries.dags import plan_of
-from downwind.runtime.waiting.external import ExternalTarget, watched_runs
+from downwind.runtime.waiting.targets import ExternalTarget, watched_runs
 
 
 async def why_external(evidence: Evidence, subject: Subject, target: ExternalTarget, words: str) -> Finding:

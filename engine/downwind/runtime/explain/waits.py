@@ -8,8 +8,9 @@ from downwind.runtime.explain.external import why_external
 from downwind.runtime.explain.findings import Finding, Subject, command_line, listed
 from downwind.runtime.times import iso
 from downwind.runtime.waiting.approvals import APPROVAL
-from downwind.runtime.waiting.external import EXTERNAL, target_of
+from downwind.runtime.waiting.external import EXTERNAL
 from downwind.runtime.waiting.signals import SIGNAL
+from downwind.runtime.waiting.targets import target_of
 
 
 async def why_waiting(evidence: Evidence, subject: Subject, wait: Wait) -> Finding:

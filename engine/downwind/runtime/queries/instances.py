@@ -84,12 +84,15 @@ class ListInstances(Paged[Page[InstanceSummary]]):
             if first < stop:
                 on_page.append(task_id)
                 if cell.mapped:
-                    sql = f"{_OF_TASK} AND state IN ({placeholders(states)}) ORDER BY map_index LIMIT ? OFFSET ?"
+                    sql = (
+                        f"{_OF_TASK} AND state IN ({placeholders(states)}) "
+                        "ORDER BY map_index LIMIT ? OFFSET ?"
+                    )
                     of_mapped.append(Query(sql, (run[0], task_id, *states, stop - first, first)))
                 else:
                     plain.append(task_id)
         of_plain = Query(
-            f"SELECT {_COLUMNS} FROM task_instances WHERE run_key = ? AND "
+            f"{rows.select(rows.INSTANCES)} WHERE run_key = ? AND "
             f"task_id IN ({placeholders(plain)}) AND map_index = -1 AND state <> '{REMOVED}'",
             (run[0], *plain),
         )
