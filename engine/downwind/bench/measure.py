@@ -143,7 +143,7 @@ async def _time(
 
 
 if __name__ == "__main__":
-    from downwind.cli.common import reserve_stdout
+    from downwind.cli.process import reserve_stdout
 
     out = reserve_stdout()
     logging.getLogger().addHandler(logging.FileHandler("/dev/null"))  # events are formatted, but not shown

@@ -22,17 +22,17 @@ from downwind.cli import (
 )
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(run.run)
-app.command()(check.check)
-app.command()(serve.serve)
-app.command()(next_runs.next_runs)
-app.command()(backfill.backfill)
-app.command()(bench.bench)
-app.command()(care.backup)
-app.command()(care.restore)
-app.command()(care.integrity)
-app.command()(care.copy_store)
 for command in (
+    run.run,
+    check.check,
+    serve.serve,
+    next_runs.next_runs,
+    backfill.backfill,
+    bench.bench,
+    care.backup,
+    care.restore,
+    care.integrity,
+    care.copy_store,
     top.top,
     top.metrics,
     waits.waits,

@@ -1,7 +1,6 @@
 """`downwind backfill`."""
 
 import asyncio
-import signal
 import sys
 from datetime import tzinfo
 from enum import StrEnum
@@ -15,6 +14,8 @@ from downwind.cli.common import DEFAULT_DB, AsJson, DagPath, Db, Pools
 from downwind.cli.dates import parse_moment
 from downwind.cli.files import AirflowVersionOption, OneDag, as_version, choose_dag
 from downwind.cli.next_runs import as_plain, describe_coverage
+from downwind.cli.output import print_json
+from downwind.cli.process import cancel_on_sigterm, own_the_process, reserve_stdout
 from downwind.cli.terminal import echo
 from downwind.loading.folder import DagFolder
 from downwind.runtime.connection import make_passive
@@ -58,8 +59,8 @@ def backfill(
     as_json: AsJson = False,
 ) -> None:
     """Run a DAG's schedule over past dates. The same command again resumes one that was cut off."""
-    out = common.reserve_stdout() if as_json else None
-    common.own_the_process()
+    out = reserve_stdout() if as_json else None
+    own_the_process()
     options: dict[str, Any] = {"reprocess": reprocess.value}
     if not dry_run:
         options |= {"max_active_runs": max_active_runs, "conf": conf and common.parse_conf(conf)}
@@ -91,9 +92,7 @@ async def _backfill(
     dry_run: bool,
     json_out: TextIO | None,
 ) -> bool:
-    main = asyncio.current_task()
-    assert main is not None
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, main.cancel)
+    cancel_on_sigterm()
     async with engine:
         dag_id = choose_dag(await engine.call(ListFiles(wait=True, dag_id=dag_id)), path, dag_id)
         status = await engine.dag_status(dag_id)
@@ -108,7 +107,7 @@ async def _backfill(
         progress = await _follow(await engine.backfill(dag_id, start, end, **options))
     if json_out:
         counts = {name: getattr(progress, name) for name in _COUNTS}
-        common.print_json({"id": progress.id, "dag_id": dag_id, "state": progress.state, **counts}, json_out)
+        print_json({"id": progress.id, "dag_id": dag_id, "state": progress.state, **counts}, json_out)
     else:
         print(_describe(progress))
     return progress.state == "success"
@@ -134,9 +133,7 @@ def _describe(progress: BackfillProgress) -> str:
 
 def _print_plan(runs: list[PlannedRun], zone: tzinfo, json_out: TextIO | None) -> None:
     if json_out:
-        common.print_json(
-            [as_plain(run) | {"action": run.action, "run_id": run.run_id} for run in runs], json_out
-        )
+        print_json([as_plain(run) | {"action": run.action, "run_id": run.run_id} for run in runs], json_out)
         return
     for run in runs:
         print(

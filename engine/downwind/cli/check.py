@@ -7,8 +7,10 @@ from typing import Any
 
 import typer
 
-from downwind.cli.common import AsJson, DagPath, print_json, reserve_stdout
+from downwind.cli.common import AsJson, DagPath
 from downwind.cli.files import AirflowVersionOption, SettingsDb, loaded
+from downwind.cli.output import counted, print_json
+from downwind.cli.process import reserve_stdout
 from downwind.core.plan import DEFAULT_POOL, Plan
 from downwind.core.schedule import ScheduleSpec
 from downwind.loading.library import FileReport
@@ -33,7 +35,7 @@ def check(
         for report in reports:
             _print_file(report, plans)
         counts = ((reports, "file"), (plans, "DAG"), (errors, "error"))
-        print(", ".join(_count(len(things), noun) for things, noun in counts))
+        print(", ".join(counted(len(things), noun) for things, noun in counts))
     raise typer.Exit(1 if errors else 0)
 
 
@@ -46,7 +48,7 @@ async def _load(
 
 def _print_file(report: FileReport, plans: dict[str, Plan]) -> None:
     for plan in map(plans.__getitem__, report.dag_ids):
-        print(f"ok     {report.name}: DAG {plan.dag_id}, {_count(len(plan.tasks), 'task')}")
+        print(f"ok     {report.name}: DAG {plan.dag_id}, {counted(len(plan.tasks), 'task')}")
         settings = _describe(plan, report.name)["settings"]
         print("       " + "; ".join(f"{name}: {_show(value)}" for name, value in settings.items()))
     for error in report.errors:
@@ -77,14 +79,6 @@ def _timing(schedule: ScheduleSpec) -> dict[str, object]:
 
 
 def _show(value: object) -> str:
-    return (
-        (", ".join(value) or "none")
-        if isinstance(value, list)
-        else "no limit"
-        if value is None
-        else str(value)
-    )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    if isinstance(value, list):
+        return ", ".join(value) or "none"
+    return "no limit" if value is None else str(value)

@@ -1,17 +1,11 @@
-"""Options and process set-up that the commands share."""
+"""The options that the commands share, and the reading of their values."""
 
-import gc
 import json
-import logging
-import os
-import sys
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Annotated, Any
 
 import typer
 
-from downwind.authoring.scope import running
-from downwind.cli.terminal import inert
 from downwind.core.errors import InvalidInput
 from downwind.core.limits import Pool
 
@@ -40,48 +34,10 @@ MaxProcesses = Annotated[
 ]
 
 
-def own_the_process(log_level: int = logging.WARNING) -> None:
-    """Do what an embedded engine must leave to its host."""
-    gc.set_threshold(50_000, 20, 100)
-    console = logging.StreamHandler(_LiveStderr())
-    own = logging.getLogger("downwind")
-    own.setLevel(log_level)
-    # Inside a task, records from INFO up go to its log instead.
-    console.addFilter(
-        lambda record: running.get() is None and (record.levelno >= log_level or record.name == own.name)
-    )
-    logging.basicConfig(
-        level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=[console]
-    )
-
-
-class _LiveStderr:
-    """Follows `sys.stderr` when a progress display stands in for it."""
-
-    def write(self, text: str) -> int:
-        return sys.stderr.write(inert(text))  # events quote tasks' errors
-
-    def flush(self) -> None:
-        sys.stderr.flush()
-
-
-def reserve_stdout() -> TextIO:
-    """Send whatever DAG code and its children print to standard error, and give the real standard output."""
-    sys.stdout.flush()
-    reserved = os.fdopen(os.dup(1), "w", encoding="utf-8")
-    os.dup2(2, 1)
-    sys.stdout = sys.stderr
-    return reserved
-
-
-def print_json(value: object, file: TextIO) -> None:
-    print(json.dumps(value), file=file, flush=True)
-
-
 def parse_conf(text: str, option: str = "--conf") -> dict[str, Any]:
     try:
         conf = json.loads(text)
-    except json.JSONDecodeError as error:
+    except ValueError as error:
         raise InvalidInput(
             f'{option} is not JSON: {error}. Write it like this: {option} \'{{"name": "value"}}\''
         ) from None

@@ -25,7 +25,14 @@ from downwind.cli.session import (
 )
 from downwind.core.plan import Plan
 from downwind.runtime.calls import Calls
-from downwind.runtime.queries.dags import DescribeDag, GetPlan, ListDependencies, ListImportErrors, SearchDags
+from downwind.runtime.queries.dags import (
+    DagSummary,
+    DescribeDag,
+    GetPlan,
+    ListDependencies,
+    ListImportErrors,
+    SearchDags,
+)
 from downwind.runtime.queries.paging import Page
 from downwind.runtime.scheduling.commands import SetPaused
 
@@ -54,13 +61,7 @@ def list_dags(
         rows = (
             {
                 "dag": dag.dag_id,
-                "status": "removed"
-                if not dag.active
-                else "paused"
-                if dag.paused
-                else "error"
-                if dag.errors
-                else "active",
+                "status": _status(dag),
                 "schedule": dag.schedule,
                 "next run": dag.next_run_after,
                 "last run": dag.recent_runs[0].state if dag.recent_runs else None,
@@ -188,6 +189,14 @@ def delete(dag_id: DagId, yes: Yes = False, db: Db = DEFAULT_DB, as_json: AsJson
         output.answer({"dag_id": dag_id, "deleted_runs": count}, as_json, f"Deleted the history of {dag_id}.")
 
     operate(db, work)
+
+
+def _status(dag: DagSummary) -> str:
+    if not dag.active:
+        return "removed"
+    if dag.paused:
+        return "paused"
+    return "error" if dag.errors else "active"
 
 
 def _set_paused(db: str, dag_id: str, paused: bool, as_json: bool) -> None:

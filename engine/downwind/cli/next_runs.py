@@ -9,9 +9,11 @@ from typing import Annotated
 
 import typer
 
-from downwind.cli.common import AsJson, DagPath, print_json, reserve_stdout
+from downwind.cli.common import AsJson, DagPath
 from downwind.cli.dates import parse_moment, show_moment
 from downwind.cli.files import AirflowVersionOption, OneDag, choose_dag, loaded
+from downwind.cli.output import print_json
+from downwind.cli.process import reserve_stdout
 from downwind.loading.timetable import Schedule
 from downwind.runtime.scheduling.calls import PlannedRun
 from downwind.schedules.zones import find_zone

@@ -4,13 +4,15 @@ import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, TextIO
 
 import msgspec
 import typer
 
 from downwind.cli.terminal import inert
+from downwind.runtime.queries.instances import InstanceSummary
 from downwind.runtime.queries.paging import Page
+from downwind.runtime.queries.settings import InstanceRef
 
 COLOURS = {
     "success": "green",
@@ -37,6 +39,11 @@ def as_plain(value: object) -> Any:
 
 def answer(value: object, as_json: bool, text: str) -> None:
     say(json.dumps(as_plain(value)) if as_json else text)
+
+
+def print_json(value: object, file: TextIO) -> None:
+    """For a command that has sent its standard output elsewhere, and kept the real one in `file`."""
+    print(json.dumps(value), file=file, flush=True)
 
 
 def show_record(value: object, as_json: bool) -> None:
@@ -79,6 +86,19 @@ def table_lines(rows: Sequence[Mapping[str, object]]) -> list[str]:
 
 def instance_name(task_id: str, map_index: int) -> str:
     return task_id if map_index < 0 else f"{task_id}[{map_index}]"
+
+
+def full_name(instance: InstanceSummary | InstanceRef) -> str:
+    return f"{instance.dag_id}.{instance_name(instance.task_id, instance.map_index)}"
+
+
+def ending(state: str, reason: str | None) -> str:
+    """A run's state, with why it failed."""
+    return f"{state} ({reason.replace('_', ' ')})" if reason else f"{state}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def duration(started: datetime | None, ended: datetime | None) -> str:

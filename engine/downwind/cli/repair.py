@@ -93,7 +93,7 @@ def clear(
         if not dry_run and not yes and (len(runs) > 1 or not (task_id or only_failed)):
             by_run = await clear_all(runs, dry_run=True)
             count = sum(map(len, by_run.values()))
-            await confirm(f"Clear {count:,} task instances in {len(by_run):,} run{'s' * (len(by_run) > 1)}?")
+            await confirm(f"Clear {count:,} task instances in {output.counted(len(by_run), 'run')}?")
         _report("Would clear" if dry_run else "Cleared", dag_id, await clear_all(runs, dry_run), as_json)
         if not dry_run:
             await remind_if_stopped(client)

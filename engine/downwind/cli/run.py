@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import signal
 import sys
 import time
 from contextlib import ExitStack, nullcontext
@@ -16,6 +15,8 @@ from downwind.cli import common
 from downwind.cli.common import AsJson, DagPath, Pools
 from downwind.cli.dates import parse_moment
 from downwind.cli.files import AirflowVersionOption, OneDag, as_version, choose_dag
+from downwind.cli.output import print_json
+from downwind.cli.process import cancel_on_sigterm, own_the_process, reserve_stdout
 from downwind.cli.summary import print_summary, show_progress
 from downwind.cli.terminal import echo
 from downwind.cli.tracing import Trace, otlp_provider
@@ -61,9 +62,8 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run one DAG to its end. With --db, the same command again resumes a run that was cut off."""
-    out = common.reserve_stdout() if as_json else sys.stdout
-    common.own_the_process()
-    logging.getLogger("downwind").setLevel(logging.DEBUG if verbose else logging.WARNING)
+    out = reserve_stdout() if as_json else sys.stdout
+    own_the_process(logging.DEBUG if verbose else logging.WARNING)
     if scheduled and (logical_date or run_id):
         raise InvalidInput("--scheduled takes its date and its id from the schedule, so give neither.")
     request = {
@@ -96,7 +96,7 @@ def run(
             print("Stopped." + (" The same command resumes the run." if db else ""), file=sys.stderr)
             raise typer.Exit(130) from None
     if as_json:
-        common.print_json(report.to_json(), out)
+        print_json(report.to_json(), out)
     else:
         print_summary(report, failures)
     raise typer.Exit(0 if report.state is RunState.SUCCESS else 1)
@@ -105,9 +105,7 @@ def run(
 async def _run(
     engine: Engine, path: Path, dag_id: str | None, request: dict[str, Any], *, live: bool
 ) -> tuple[RunReport, list[Try]]:
-    main = asyncio.current_task()
-    assert main is not None
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, main.cancel)
+    cancel_on_sigterm()
     began = time.time()
     async with engine:
         dag_id = choose_dag(await engine.call(ListFiles(wait=True, dag_id=dag_id)), path, dag_id)

@@ -118,12 +118,11 @@ async def _show(client: Calls, run: RunHandle, db: str, as_json: bool) -> None:
     column = await client.call(GetGridColumn(run.dag_id, run.run_id))
     if as_json:
         tasks = [{"task_id": task_id, **output.as_plain(cell)} for task_id, cell in column.cells.items()]
-        return output.answer({**output.as_plain(column.run), "tasks": tasks}, as_json, "")
+        output.answer({**output.as_plain(column.run), "tasks": tasks}, as_json, "")
+        return
     failed = (await client.list_task_instances(run.dag_id, run.run_id, states="failed", limit=1000)).items
     errors = {instance.task_id: (instance.error or "").partition("\n")[0] for instance in reversed(failed)}
-    summary = column.run
-    why = f" ({summary.reason.replace('_', ' ')})" if summary.reason else ""
-    output.say(f"{run.dag_id} {run.run_id}: {summary.state}{why}\n")
+    output.say(f"{run.dag_id} {run.run_id}: {output.ending(column.run.state, column.run.reason)}\n")
     output.print_table(
         [
             {
@@ -140,4 +139,3 @@ async def _show(client: Calls, run: RunHandle, db: str, as_json: bool) -> None:
     if failed:
         command = command_line("tasks explain", run.dag_id, failed[0].task_id, run.run_id)
         output.note(f"\nTo learn why, and what to do: {command}{db_option(db)}")
-    return None

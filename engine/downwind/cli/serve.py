@@ -13,6 +13,8 @@ import typer
 from downwind.cli import common
 from downwind.cli.common import DEFAULT_DB, DagPath, Db, Pools
 from downwind.cli.files import AirflowVersionOption, as_version
+from downwind.cli.output import counted
+from downwind.cli.process import own_the_process
 from downwind.cli.terminal import echo
 from downwind.cli.tracing import Trace, otlp_provider
 from downwind.core.errors import StoreError
@@ -56,8 +58,7 @@ def serve(
     It prints a login link with a new token, unless DOWNWIND_TOKEN sets one. DOWNWIND_READ_ONLY_TOKEN sets
     one that can only read. Edits to the folder are picked up.
     """
-    common.own_the_process()
-    logging.getLogger("downwind").setLevel(logging.DEBUG if verbose else logging.INFO)
+    own_the_process(logging.DEBUG if verbose else logging.INFO)
     engine = Engine(
         db,
         path,
@@ -117,9 +118,7 @@ async def _serve(engine: Engine, server: _WebServer, path: Path) -> None:
         files = await engine.call(ListFiles())
         dags, faulty = sum(len(file.dag_ids) for file in files), sum(bool(file.errors) for file in files)
         errors = f" Files with errors: {faulty:,}." if faulty else ""
-        print(
-            f"Serving {dags:,} DAG{'s' * (dags != 1)} from {path}.{errors} Ctrl-C stops it.", file=sys.stderr
-        )
+        print(f"Serving {counted(dags, 'DAG')} from {path}.{errors} Ctrl-C stops it.", file=sys.stderr)
         print(*greeting, sep="\n", flush=True)
         while True:
             await asyncio.sleep(1)

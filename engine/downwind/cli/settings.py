@@ -47,7 +47,7 @@ def list_pools(limit: Limit = 100, offset: Offset = 0, db: Db = DEFAULT_DB, as_j
             "rate": pool.rate and f"{pool.rate:g}/s",
             "used": pool.used,
             "queued": pool.queued,
-            "held by": [f"{i.dag_id}.{output.instance_name(i.task_id, i.map_index)}" for i in pool.holders],
+            "held by": list(map(output.full_name, pool.holders)),
             "description": pool.description,
         }
         for pool in page.items

@@ -7,8 +7,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from itertools import groupby
 
+import typer
+
 from downwind.authoring.output import capture_printing
-from downwind.cli.output import COLOURS, tally
+from downwind.cli.output import COLOURS, duration, ending, instance_name, tally
 from downwind.cli.terminal import inert
 from downwind.runtime.client import RunHandle
 from downwind.runtime.engine import Engine
@@ -52,23 +54,17 @@ async def show_progress(engine: Engine, run: RunHandle) -> AsyncIterator[None]:
 
 
 def print_summary(report: RunReport, failures: list[Try]) -> None:
-    import typer
-
     for failure in failures:
-        index = f"[{failure.map_index}]" if failure.map_index >= 0 else ""
-        typer.secho(f"\n{failure.task_id}{index} failed on try {failure.try_number}:", fg="red", bold=True)
+        name = instance_name(failure.task_id, failure.map_index)
+        typer.secho(f"\n{name} failed on try {failure.try_number}:", fg="red", bold=True)
         print(inert(failure.traceback or failure.error).rstrip())
     print()
     for line, state in _rows(report.tasks, _MAX_ROWS):
         typer.secho(line, fg=COLOURS.get(state))
-    took = (
-        f" in {(report.ended - report.started).total_seconds():.2f} s"
-        if report.started and report.ended
-        else ""
-    )
-    why = f" ({report.reason.replace('_', ' ')})" if report.reason else ""
+    took = duration(report.started, report.ended)
+    outcome = ending(report.state, report.reason) + (f" in {took}" if took else "")
     counts = tally(Counter(task.state for task in report.tasks))
-    typer.secho(f"\n{report.dag_id} {report.run_id}: {report.state}{why}{took}. {counts}", bold=True)
+    typer.secho(f"\n{report.dag_id} {report.run_id}: {outcome}. {counts}", bold=True)
 
 
 def _rows(tasks: list[TaskReport], limit: int) -> list[tuple[str, str]]:
@@ -95,6 +91,6 @@ def _describe(members: list[TaskReport]) -> str:
     error = inert((task.error or "").partition("\n")[0][:100])
     if task.map_index >= 0:
         return f"{tally(Counter(member.state for member in members)):15}  {error}"
-    duration = "" if task.duration is None else f"{task.duration:.2f} s"
+    took = "" if task.duration is None else f"{task.duration:.2f} s"
     tries = f"{task.tries} tries" if task.tries > 1 else ""
-    return f"{task.state:15}  {duration:>8}  " + "  ".join(filter(None, (tries, error)))
+    return f"{task.state:15}  {took:>8}  " + "  ".join(filter(None, (tries, error)))

@@ -17,7 +17,7 @@ from downwind.cli.session import has_engine, operate, require_engine
 from downwind.runtime.calls import Calls
 from downwind.runtime.observing.monitor import GetMetrics, Stats
 from downwind.runtime.queries.instances import InstanceSummary
-from downwind.runtime.queries.settings import InstanceRef, PoolSummary
+from downwind.runtime.queries.settings import PoolSummary
 from downwind.telemetry.history import SAMPLE_SECONDS, Sample
 
 _WINDOW = 60
@@ -110,8 +110,11 @@ def _lines(frame: Frame) -> Iterator[str]:
             {"pool": pool.name, "used": pool.used, "of": pool.slots, "queued": pool.queued}
             for pool in frame.pools
         ],
-        [{"running": _name(task), "run": task.run_id} for task in running[:_ROWS]],
-        [{"failed": _name(task), "run": task.run_id, "error": task.error} for task in frame.failed],
+        [{"running": output.full_name(task), "run": task.run_id} for task in running[:_ROWS]],
+        [
+            {"failed": output.full_name(task), "run": task.run_id, "error": task.error}
+            for task in frame.failed
+        ],
     ]
     for table in filter(None, tables):
         yield ""
@@ -148,7 +151,3 @@ def _spark(series: list[float]) -> str:
     series = series[-_SPARK_WIDTH:]
     highest = max(series) or 1
     return "".join(_BARS[ceil(max(value, 0) / highest * (len(_BARS) - 1))] for value in series)
-
-
-def _name(instance: InstanceSummary | InstanceRef) -> str:
-    return f"{instance.dag_id}.{output.instance_name(instance.task_id, instance.map_index)}"

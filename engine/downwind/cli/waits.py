@@ -1,4 +1,4 @@
-"""`downwind waits`, `signal`, `approve` and `reject`."""
+"""`downwind waits`, `signal`, `post-event`, `approve` and `reject`."""
 
 import getpass
 import json
