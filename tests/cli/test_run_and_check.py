@@ -90,6 +90,7 @@ def test_a_terminal_shows_progress(file):
     [
         (["gretting"], "Did you mean 'greeting'"),
         (["--conf", "{name: 1}"], "--conf is not JSON"),
+        (["--conf", "1" * 5000], "--conf is not JSON"),
         (["--conf", '{"name": 1}'], "Param 'name' of DAG 'greeting' is invalid"),
         (["--logical-date", "soon"], "--logical-date"),
         (["--pool", "db"], "NAME=SLOTS"),

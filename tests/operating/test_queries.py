@@ -13,6 +13,7 @@ from downwind import (
     NotFound,
     Pool,
     TaskError,
+    Variable,
     task,
 )
 from downwind import queries as q
@@ -262,6 +263,29 @@ async def test_import_errors_are_listed(start, tmp_path):
     [failure] = (await engine.list_import_errors()).items
     assert failure.file == "bad.py"
     assert "ZeroDivisionError" in failure.error
+
+
+async def test_import_errors_have_their_secrets_masked(start, tmp_path):
+    (tmp_path / "dags").mkdir()
+    (tmp_path / "dags" / "bad.py").write_text("from downwind import DAG\nraise ValueError('hunter22')\n")
+    engine = await start(tmp_path / "dags", variables={"password": "hunter22"})
+    path = f"{tmp_path}/dags/bad.py"
+    assert await engine.import_errors() == {path: f"{path}:2: ValueError: ***"}
+
+
+async def test_a_variable_that_a_task_deletes_loses_its_description(start):
+    with DAG("forget") as dag:
+
+        @task
+        async def forget():
+            Variable.delete("region")
+
+        forget()
+    engine = await start(dag)
+    await engine.set_variable("region", "eu", description="Where we sell")
+    assert (await (await engine.trigger(dag)).wait()).state == "success"
+    await engine.set_variable("region", "us")
+    assert (await engine.list_variables()).items == [q.VariableSummary("region", "us", "store", "")]
 
 
 async def test_dependencies_between_dags(start):

@@ -130,6 +130,8 @@ async def test_a_key_makes_posting_safe_to_repeat(virtual_engine):
     assert await engine.post_event("a", {"id": (1, 2)}, key="k") == first
     with pytest.raises(Conflict, match="another payload"):
         await engine.post_event(A, {"id": 3}, key="k")
+    with pytest.raises(Conflict, match="another payload"):
+        await engine.post_event(A, {"id": (True, 2)}, key="k")
     with pytest.raises(UnstorableValue):
         await engine.post_event(A, object())
     await engine.settle()

@@ -73,6 +73,8 @@ class Settings(Service):
         if value is None:
             self.stored[kind].pop(name, None)
             self.leader.write(Delete(_SETTING_KEYS, [(kind, name)]))
+            if kind == "variable":
+                self.set("description", name, None)
         else:
             self.leader.write(Upsert(_SETTINGS, [(kind, name, codec.encode(value, f"The {kind} {name!r}"))]))
             self.stored[kind][name] = value
@@ -111,7 +113,7 @@ class SetSetting(Command[None]):
     async def apply(self, leader: "Leader") -> None:
         codec.encode(self.description, "The description", _MAX_DESCRIPTION_BYTES)
         leader.settings.set(self.kind, self.name, self.value)
-        if self.kind == "variable" and (self.value is None or self.description is not None):
+        if self.kind == "variable" and self.value is not None and self.description is not None:
             leader.settings.set("description", self.name, self.description or None)
 
 

@@ -105,6 +105,8 @@ class GetPlan(StoreQuestion[Plan]):
 
 class ImportFailure(Struct, frozen=True):
     file: str
+    """Relative to its folder."""
+    path: str
     error: str
     dag_ids: list[str]
     """Those that go on with their last good version."""
@@ -115,7 +117,8 @@ class ListImportErrors(Paged[Page[ImportFailure]]):
         errors = [(report, error) for report in leader.folders.reports for error in report.errors]
         mask = leader.logs.mask
         return Page(
-            [ImportFailure(r.name, mask(error), r.dag_ids) for r, error in self.cut(errors)], len(errors)
+            [ImportFailure(r.name, r.path, mask(error), r.dag_ids) for r, error in self.cut(errors)],
+            len(errors),
         )
 
 

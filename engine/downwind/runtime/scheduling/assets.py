@@ -175,9 +175,7 @@ class PostEvent(Command[StoredEvent]):
             existing = await assets.find(self.asset, self.key)
             if existing is None:
                 return assets.add(self.asset, self.payload, self.key)
-        if existing.payload != self.payload and codec.decode(existing.payload or "{}") != codec.decode(
-            self.payload or "{}"
-        ):
+        if not codec.same(existing.payload or "{}", self.payload or "{}"):
             raise Conflict(
                 f"Asset {self.asset!r} already has an event with the key {self.key!r}, and another payload. "
                 "Give a new event a new key."

@@ -11,7 +11,7 @@ from downwind.authoring.dates import to_timestamp
 from downwind.authoring.events import AssetEvent, asset_name, encode_payload
 from downwind.core.errors import InvalidInput
 from downwind.runtime.client import Client, dag_id_of, encode_conf
-from downwind.runtime.folders import ListFiles, Reload
+from downwind.runtime.folders import Reload
 from downwind.runtime.scheduling import commands
 from downwind.runtime.scheduling.assets import LatestEvents, PostEvent
 from downwind.runtime.scheduling.backfills import Action, BackfillProgress, BackfillRequest, Reprocess
@@ -125,10 +125,6 @@ class ScheduleCalls(Client):
     async def reload(self) -> None:
         """Pick up edits to DAG files now, rather than within a second or so."""
         await self.call(Reload())
-
-    async def import_errors(self) -> dict[str, str]:
-        """What is wrong with each faulty DAG file, by its path."""
-        return {file.path: "\n".join(file.errors) for file in await self.call(ListFiles()) if file.errors}
 
 
 def _request(
