@@ -58,5 +58,9 @@ class DaemonCall(Generic[T]):
             self._loop.call_soon_threadsafe(self._deliver, value, failure)
 
     def _deliver(self, value: Any, failure: Exception | None) -> None:
-        if not self.result.done():
-            self.result.set_exception(failure) if failure else self.result.set_result(value)
+        if self.result.done():
+            return
+        if failure:
+            self.result.set_exception(failure)
+        else:
+            self.result.set_result(value)

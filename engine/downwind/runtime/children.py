@@ -75,7 +75,10 @@ async def child_process(
                 tethered = ["/bin/sh", "-c", _TETHER, "downwind", *command]
                 process = await anyio.open_process(tethered, env=env, **(defaults | options))
         finally:
-            mark.let_go() if mark else os.close(child_end)
+            if mark:
+                mark.let_go()
+            else:
+                os.close(child_end)
         try:
             yield process
         finally:

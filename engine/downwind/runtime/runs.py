@@ -50,13 +50,11 @@ class Runs(Service):
 
     async def stop(self) -> None:
         waiting: list[asyncio.Future[Any]] = [
-            waiter for waiters in self._waiters.values() for waiter in waiters
-        ]
-        for waiter in [
-            *waiting,
+            *(waiter for waiters in self._waiters.values() for waiter in waiters),
             *self._due,
             *(waiter for pairs in self._task_waiters.values() for _, waiter in pairs),
-        ]:
+        ]
+        for waiter in waiting:
             if not waiter.done():
                 waiter.set_exception(
                     EngineStopped("The engine stopped first. The run goes on at its next start.")

@@ -1,1 +1,1 @@
-"""Durable state: the Store protocol, SQLite, the schema and the value codec."""
+"""Durable state: the Store protocol, SQLite, the schema, the value codec and backups."""

@@ -1,1 +1,1 @@
-"""Metrics and logs."""
+"""Metrics and their recent history, the engine's events, and the masking of secrets."""

@@ -21,7 +21,7 @@ class Sample(Struct, frozen=True, gc=False):
     load: dict[str, int]
     """How many starts, ends, waits and polls there were."""
     saturation: dict[str, float]
-    """The share in use of the fullest pool, the fullest executor and the write backlog."""
+    """The share in use of the fullest pool, the fullest executor and the backlog of runs."""
     errors: dict[str, int]
     """Those kinds of which there were any."""
     tasks: dict[str, float]

@@ -141,14 +141,14 @@ async def _why_skipped(evidence: Evidence, subject: Subject, run: RunFacts, try_
     if nearest:
         words = f"was skipped with its upstream {listed(list(map(repr, nearest)))}"
         return Finding("upstream", words + _further_back(nearest, origins), behind=origins[:FOLLOWED])
-    possible = {
-        f"its upstreams did not meet its trigger rule {spec.trigger_rule}": spec.trigger_rule
-        != "all_success",
-        "it had no items to map over": spec.length and subject.map_index < 0,
-        "its run lies outside its start and end dates": spec.gate
-        and (spec.gate.earliest or spec.gate.latest),
-    }
-    why = " or ".join(reason for reason, applies in possible.items() if applies) or "it was marked so"
+    possible = []
+    if spec.trigger_rule != "all_success":
+        possible.append(f"its upstreams did not meet its trigger rule {spec.trigger_rule}")
+    if spec.length and subject.map_index < 0:
+        possible.append("it had no items to map over")
+    if spec.gate and (spec.gate.earliest or spec.gate.latest):
+        possible.append("its run lies outside its start and end dates")
+    why = " or ".join(possible) or "it was marked so"
     return Finding("skipped", f"was skipped, because {why}.")
 
 

@@ -121,8 +121,10 @@ class DagRecord(Errand):
             return f"Its definition is no longer in {self.file}, or that file is not loaded."
         if self.paused:
             return "It is paused."
-        if schedule is None or schedule.spec.refusal or self.failure:
-            return schedule.spec.refusal or self.failure if schedule else ""
+        if schedule is None:
+            return ""
+        if fault := schedule.spec.refusal or self.failure:
+            return fault
         if self.may_be_held() and not self.has_room(is_behind=True):
             oldest = min(self.own_runs, key=lambda run: run.info.key).info.run_id
             return f"It has as many unfinished runs as it may have. The oldest is {oldest}."

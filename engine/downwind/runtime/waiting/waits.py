@@ -1,4 +1,4 @@
-"""Hands each committed wait to its watcher, and says what is waiting."""
+"""Hands each committed wait to its watcher."""
 
 import asyncio
 import logging

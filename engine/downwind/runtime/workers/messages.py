@@ -137,9 +137,10 @@ class Frames(Generic[M]):
     def feed(self, data: bytes) -> Iterator[M]:
         unread = self._unread
         unread += data
-        while len(unread) >= NUMBER.size and len(unread) >= (
-            end := NUMBER.size + NUMBER.unpack_from(unread)[0]
-        ):
+        while len(unread) >= NUMBER.size:
+            end = NUMBER.size + NUMBER.unpack_from(unread)[0]
+            if len(unread) < end:
+                return
             body = unread[NUMBER.size : end]
             del unread[:end]
             yield self._decode(body)

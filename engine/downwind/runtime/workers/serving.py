@@ -51,10 +51,6 @@ class TaskStopped(BaseException):
     """Unwinds a job that the engine has called off."""
 
 
-def serve(connection: socket.socket, scratch: str) -> NoReturn:
-    Server(connection, Path(scratch)).run()
-
-
 class Server:
     def __init__(self, connection: socket.socket, scratch: Path) -> None:
         self.link = Link(connection)

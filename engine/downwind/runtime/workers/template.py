@@ -14,11 +14,12 @@ import tempfile
 import traceback
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from downwind.runtime.children import signal_group
 from downwind.runtime.workers.messages import DIALECT_BYTES, NUMBER
-from downwind.runtime.workers.serving import serve
+from downwind.runtime.workers.serving import Server
 
 _MAX_HELD = 200
 _HANDLED = (signal.SIGCHLD, signal.SIGTERM)
@@ -67,9 +68,7 @@ class Template:
                 self._warm_up(request.decode().strip())
                 try:
                     self._fork(*descriptors)
-                except (
-                    OSError
-                ):  # the system is out of processes or space, which is no reason to kill the rest
+                except OSError:  # running out of processes or space is no reason to kill the rest
                     traceback.print_exc()
                     for descriptor in descriptors:
                         os.close(descriptor)
@@ -129,7 +128,7 @@ class Template:
         os.dup2(output, 2)
         os.close(output)
         os.set_inheritable(messages, False)
-        serve(socket.socket(fileno=messages), child.scratch)
+        Server(socket.socket(fileno=messages), Path(child.scratch)).run()
 
     def _bury(self, pid: int, status: int) -> None:
         child = self._children.pop(pid)
