@@ -256,6 +256,20 @@ async def test_dags_are_listed_with_their_recent_runs(engine):
     assert await engine.call(q.GetPlan("etl", dag.version)) == await engine.get_plan("etl")
 
 
+async def test_a_member_is_listed_with_its_label(start):
+    with DAG("labelled") as dag:
+
+        @task(map_index_template="part {{ ti.map_index }}")
+        async def load(item):
+            pass
+
+        load.expand(item=["a", "b"])
+    engine = await start(dag)
+    await (await engine.trigger(dag, run_id="1")).wait()
+    members = (await engine.list_task_instances("labelled", "1")).items
+    assert [member.label for member in members] == ["part 0", "part 1"]
+
+
 async def test_import_errors_are_listed(start, tmp_path):
     (tmp_path / "dags").mkdir()
     (tmp_path / "dags" / "bad.py").write_text("from downwind import DAG\n1 / 0\n")

@@ -51,6 +51,8 @@ class InstanceSummary(Struct, frozen=True):
     pool: str
     pool_slots: int
     priority: int
+    label: str | None
+    """What its `map_index_template` gave."""
 
 
 class ListInstances(Paged[Page[InstanceSummary]]):
@@ -193,4 +195,5 @@ def _summary(row: Row, about_run: Sequence[Any], graph: Graph) -> InstanceSummar
         spec.pool,
         spec.pool_slots,
         spec.priority,
+        details.label or None,
     )
