@@ -288,3 +288,17 @@ async def test_what_is_not_honoured_is_refused(open_api, etl, method, path, body
 async def test_a_stopped_engine_gives_503(db, client_of):
     api = await client_of(create_app(Engine(db), auth=allow_everyone))
     assert [(await api.get(path)).status_code for path in ("/health", "/api/v2/dags")] == [503, 503]
+
+
+async def test_a_mapped_instance_is_shown_by_its_label(open_api):
+    with DAG("drinks") as dag:
+
+        @task(map_index_template="{{ task.op_kwargs.name }}")
+        async def pour(name):
+            pass
+
+        pour.expand(name=["tea", "cocoa"])
+    engine, api = await open_api(dag)
+    await finished(engine, dag)
+    listed = ok(await api.get("/dags/drinks/dagRuns/1/taskInstances"))["task_instances"]
+    assert [each["rendered_map_index"] for each in listed] == ["tea", "cocoa"]

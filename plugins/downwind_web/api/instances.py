@@ -82,7 +82,7 @@ class Instance(Struct, kw_only=True):
             pool=task.pool,
             pool_slots=task.pool_slots,
             priority_weight=task.priority,
-            rendered_map_index=str(task.map_index) if task.map_index >= 0 else None,
+            rendered_map_index=(task.label or str(task.map_index)) if task.map_index >= 0 else None,
         )
 
     def at_try(self, attempt: Try) -> "Instance":
