@@ -140,6 +140,7 @@ def _recheck(task: BaseOperator) -> None:
             raise DagError(
                 f"{name} lists {field!r} in template_fields but has no such attribute. Set it in __init__."
             )
+        task.dag.renderer.prepare_for(getattr(task, field))
     if type(task).execute is BaseOperator.execute and type(task).copy_for is BaseOperator.copy_for:
         raise DagError(
             f"{name} has nothing to run. Give {type(task).__name__} an execute(self, context) method."

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from downwind.authoring.lazy import Lazy, nested_fields
@@ -29,6 +30,15 @@ class Renderer:
         from downwind.authoring.jinja import Jinja
 
         return Jinja(self._dag)
+
+    @staticmethod
+    def prepare_for(value: object) -> None:
+        """Import Jinja now if a field plainly needs it, rather than on the loop in the middle of a task."""
+        parts = (
+            value.values() if type(value) is dict else value if isinstance(value, list | tuple) else [value]
+        )
+        if any(type(part) is str and "{" in part for part in parts):
+            import_module("downwind.authoring.jinja")
 
     def render(
         self,
