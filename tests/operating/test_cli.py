@@ -8,7 +8,9 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from datetime import UTC, datetime
 from types import SimpleNamespace
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -252,6 +254,15 @@ async def test_a_range_of_runs_is_cleared(start, cli, etl):
         await cli(f"dags trigger etl -r {day} -l 2024-01-0{day} --wait")
     cleared = await cli("tasks clear etl load -i 1 -s 2024-01-02 -e 2024-01-09 --yes --json")
     assert cleared == [{"dag_id": "etl", "run_id": day, "task_id": "load", "map_index": 1} for day in "23"]
+
+
+async def test_a_date_without_a_zone_is_in_the_zone_of_the_dag(start, cli):
+    with DAG("tokyo", start_date=datetime(2024, 1, 1, tzinfo=ZoneInfo("Asia/Tokyo"))) as dag:
+        task(lambda: 1, task_id="step")()
+    engine = await start(dag)
+    await cli("dags trigger tokyo -r one -l 2024-03-15 --wait")
+    assert (await engine.get_run(dag, "one")).logical_date == datetime(2024, 3, 14, 15, tzinfo=UTC)
+    assert "one" in (await cli("runs list tokyo -s 2024-03-15 -e 2024-03-15")).out
 
 
 async def test_signals_and_approvals(start, cli, orders):

@@ -148,11 +148,13 @@ def trigger(
 ) -> None:
     """Create a run."""
     given = None if conf is None else parse_conf(conf)
-    date = None if logical_date is None else parse_moment(logical_date, "--logical-date")
 
     async def work(client: Calls) -> None:
         if wait:
             await require_engine(client, "The run could not end, so it was not triggered.")
+        date = None
+        if logical_date is not None:
+            date = parse_moment(logical_date, "--logical-date", await runs.zone_of(client, dag_id))
         run = await client.trigger(dag_id, given, run_id=run_id, logical_date=date)
         if (await client.call(DescribeDag(dag_id))).paused:
             output.note(f"The DAG is paused, so the run waits for: downwind dags unpause {dag_id}")

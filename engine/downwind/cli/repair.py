@@ -123,7 +123,7 @@ def mark(
 
 
 async def _runs_between(client: Calls, dag_id: str, since: str | None, until: str | None) -> list[RunHandle]:
-    listing = dated(ListRuns(dag_id, order_by="logical_date", limit=MAX_PAGE), since, until)
+    listing = await dated(client, ListRuns(dag_id, order_by="logical_date", limit=MAX_PAGE), since, until)
     runs: list[RunHandle] = []
     while page := (await client.call(listing)).items:
         runs += [await client.get_run(dag_id, run.run_id) for run in page]

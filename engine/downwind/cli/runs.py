@@ -1,5 +1,6 @@
 """`downwind runs`."""
 
+from datetime import UTC, tzinfo
 from typing import Annotated
 
 import typer
@@ -15,7 +16,6 @@ from downwind.cli.session import (
     Offset,
     RunId,
     States,
-    ask,
     choose_run,
     db_option,
     operate,
@@ -27,7 +27,9 @@ from downwind.runtime.calls import Calls
 from downwind.runtime.client import RunHandle
 from downwind.runtime.explain.findings import command_line
 from downwind.runtime.queries.grid import GetGridColumn
+from downwind.runtime.queries.paging import Page
 from downwind.runtime.queries.runs import ListRuns, RunSummary
+from downwind.schedules.zones import find_zone
 
 app = typer.Typer(no_args_is_help=True, help="List, show, wait for and cancel runs.")
 
@@ -37,11 +39,18 @@ Since = Annotated[
 Until = Annotated[str | None, typer.Option("--end-date", "-e", metavar="DATE", help="The last logical date.")]
 
 
-def dated(listing: ListRuns, since: str | None, until: str | None) -> ListRuns:
-    listing.between["logical_date"] = (
-        None if since is None else parse_moment(since, "--start-date"),
-        None if until is None else parse_moment(until, "--end-date", end_of_day=True),
-    )
+async def zone_of(client: Calls, dag_id: str | None) -> tzinfo:
+    """The zone of a date that is typed without one."""
+    return find_zone((await client.dag_status(dag_id)).timezone) if dag_id else UTC
+
+
+async def dated(client: Calls, listing: ListRuns, since: str | None, until: str | None) -> ListRuns:
+    if since is not None or until is not None:
+        zone = await zone_of(client, listing.dag_id)
+        listing.between["logical_date"] = (
+            None if since is None else parse_moment(since, "--start-date", zone),
+            None if until is None else parse_moment(until, "--end-date", zone, end_of_day=True),
+        )
     return listing
 
 
@@ -57,7 +66,12 @@ def list_runs(
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    page = ask(db, dated(ListRuns(dag_id, tuple(states or ()), limit=limit, offset=offset), since, until))
+    listing = ListRuns(dag_id, tuple(states or ()), limit=limit, offset=offset)
+
+    async def work(client: Calls) -> Page[RunSummary]:
+        return await client.call(await dated(client, listing, since, until))
+
+    page = operate(db, work)
     rows = (
         {
             "dag": run.dag_id,
